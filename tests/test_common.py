@@ -40,7 +40,7 @@ MODULES = ["capacity", "datasets", "metrics", "models", "nn", "plotting"]
 MODULES += ["relevance", "transfer"]
 # A layer imports only the layers after it.
 LAYERS = ["plotting", "metrics", "datasets", "models", "relevance", "transfer"]
-LAYERS += ["capacity", "nn", "_utils", "_persistence"]
+LAYERS += ["capacity", "tables", "nn", "_utils", "_persistence"]
 PUBLIC = {
     name: getattr(module, name)
     for module in (import_module(f"sklearn_evitram.{name}") for name in MODULES)

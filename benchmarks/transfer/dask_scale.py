@@ -64,7 +64,7 @@ def measure_fit(row_count):
         model = EvidenceTransferClusterer(CLASS_COUNT, random_state=0)
         X, y = make_data(2 * PARTITION_ROW_COUNT)
         # Imports and compilation are not timed.
-        client.run(import_module, "sklearn_evitram.transfer._dask_fit")
+        client.run(import_module, "sklearn_evitram.transfer.dask._fit")
         model.fit_predict(X[::200], evidence=y[::200] % 3).compute()
         workers = set(client.nthreads())
         X, y = make_data(row_count)

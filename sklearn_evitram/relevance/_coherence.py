@@ -7,7 +7,7 @@ from sklearn.metrics import homogeneity_score
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._utils.categories import UNKNOWN
-from ..transfer import to_host
+from ..tables import to_host
 from ._encoders import transform_to_clusterer
 from ._targets import ROUTING_ADVICE, encode_evidence_targets
 

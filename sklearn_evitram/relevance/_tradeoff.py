@@ -13,7 +13,7 @@ from sklearn.utils import (
     column_or_1d,
 )
 
-from ..transfer import fit_input, to_host
+from ..tables import fit_input, to_host
 from ._encoders import split_at_clusterer
 from ._measure import Measure
 from ._scorer import RelevanceScorer

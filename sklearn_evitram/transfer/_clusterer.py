@@ -1,7 +1,7 @@
 """The evidence-transfer clusterer."""
 
 # Importing the package does not import torch or numba.
-__lazy_modules__ = [f"{__package__}._empty_rows", f"{__package__}._prediction"]
+__lazy_modules__ = [f"{__package__}.{name}" for name in ("fit", "prediction")]
 
 import warnings
 from typing import Any, ClassVar, Self
@@ -18,14 +18,18 @@ from .._persistence import VersionedEstimator
 from .._utils.evidence import encode_sources, fit_sources
 from .._utils.progress import report_fit
 from .._utils.validation import atomic_fit
-from ._dask import dispatch_dask
-from ._description import describe_clusters, summarize_training_rows
-from ._empty_rows import fit_without_empty_rows
-from ._input import convert_input, fit_input, to_host
-from ._prediction import Predictor
-from ._profiles import compute_score
-from ._settings import check_params, draw_seed, resolve_settings
-from ._table import build_column_report, decode_table, find_empty_rows
+from ..tables import (
+    build_column_report,
+    convert_input,
+    decode_table,
+    find_empty_rows,
+    fit_input,
+    to_host,
+)
+from .dask import dispatch_dask
+from .fit import check_params, draw_seed, fit_without_empty_rows, resolve_settings
+from .prediction import Predictor, compute_score
+from .reporting import describe_clusters, summarize_training_rows
 
 # Pretraining, the baseline, and a training and a clustering for each of two phases.
 MAX_STAGE_COUNT = 6

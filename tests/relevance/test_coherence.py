@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 from sklearn_evitram import EvidenceTransferClusterer
 from sklearn_evitram.relevance import CoherenceScorer
-from sklearn_evitram.transfer.partition import compute_log_likelihood
+from sklearn_evitram.transfer.partition._likelihood import compute_log_likelihood
 
 X, Y = make_blobs(120, 70, centers=3, random_state=0)
 

@@ -7,7 +7,7 @@ from sklearn.datasets import make_blobs, make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
 from sklearn_evitram.plotting import CapacityDisplay
-from sklearn_evitram.transfer import _fit
+from sklearn_evitram.transfer.fit import _context
 
 
 def assert_nested(levels):
@@ -38,8 +38,8 @@ def test_small_clusters_on_one_ray_stay_apart(make_model, distance):
 
 
 def test_sample_keeps_rare_cluster(make_model, make_clusters, monkeypatch):
-    monkeypatch.setattr(_fit, "MAX_GRAPH_ROW_COUNT", 500)
-    monkeypatch.setattr(_fit, "MAX_TRAINING_ROW_COUNT", 500)
+    monkeypatch.setattr(_context, "MAX_GRAPH_ROW_COUNT", 500)
+    monkeypatch.setattr(_context, "MAX_TRAINING_ROW_COUNT", 500)
     X, y = make_clusters([10_000, 10_000, 12])
     assert adjusted_rand_score(y, make_model(n_clusters=3).fit_predict(X)) == 1
 
@@ -109,7 +109,7 @@ def test_auto_uses_evidence(make_model, make_clusters):
 
 @pytest.mark.parametrize("sample_size", [15_000, 600])
 def test_hierarchy_holds_planted_levels(make_model, monkeypatch, sample_size):
-    monkeypatch.setattr(_fit, "MAX_GRAPH_ROW_COUNT", sample_size)
+    monkeypatch.setattr(_context, "MAX_GRAPH_ROW_COUNT", sample_size)
     y = np.arange(900) % 9
     X = np.random.default_rng(0).normal(
         np.hstack([30 * np.eye(3)[y // 3], 5.5 * np.eye(9)[y]])

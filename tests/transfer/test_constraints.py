@@ -13,8 +13,11 @@ from sklearn.preprocessing import StandardScaler
 
 from sklearn_evitram._utils.evidence import fit_sources
 from sklearn_evitram.metrics import clustering_accuracy
-from sklearn_evitram.transfer import _fit
-from sklearn_evitram.transfer._constraints import build_constraints, enforce_constraints
+from sklearn_evitram.transfer.evidence._constraints import (
+    build_constraints,
+    enforce_constraints,
+)
+from sklearn_evitram.transfer.fit import _context
 
 ROLES = {role: role for role in ("label", "must_link", "cannot_link")}
 
@@ -61,7 +64,7 @@ def test_combined_roles_hold_in_fit_and_predict(make_model, digits, assign_label
 
 
 def test_constraints_hold_outside_graph_sample(make_model, grid, monkeypatch):
-    monkeypatch.setattr(_fit, "MAX_GRAPH_ROW_COUNT", 100)
+    monkeypatch.setattr(_context, "MAX_GRAPH_ROW_COUNT", 100)
     evidence = make_constraints(grid.y)
     assert_satisfied(
         evidence,

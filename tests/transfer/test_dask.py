@@ -26,7 +26,8 @@ from sklearn.metrics import adjusted_rand_score
 from threadpoolctl import threadpool_limits
 
 from sklearn_evitram import EvidenceTransferClusterer
-from sklearn_evitram.transfer import _dask_fit, _dask_prediction
+from sklearn_evitram.transfer.dask import _fit as _dask_fit
+from sklearn_evitram.transfer.dask import _prediction as _dask_prediction
 
 ROW_COUNT, SAMPLE_SIZE = 6000, 400
 make_model = partial(

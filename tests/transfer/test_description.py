@@ -20,7 +20,7 @@ from sklearn.preprocessing import StandardScaler
 
 from sklearn_evitram import EvidenceTransferClusterer, describe_clusters
 from sklearn_evitram.plotting import ClusterDescriptionDisplay
-from sklearn_evitram.transfer._effect_sizes import rank_features
+from sklearn_evitram.transfer.reporting._effect_sizes import rank_features
 
 SEGMENTS = np.arange(300) % 3
 

@@ -16,7 +16,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_evitram.nn import DenseAutoencoder, train_autoencoder
-from sklearn_evitram.transfer import _encoder
+from sklearn_evitram.transfer.encoding import _encoder
 
 
 @pytest.mark.parametrize("routing", [False, True])

@@ -15,15 +15,17 @@ from sklearn.neighbors import NearestNeighbors
 
 from sklearn_evitram._utils.arrays import make_indicator_matrix
 from sklearn_evitram.capacity import approximation_capacity
-from sklearn_evitram.transfer._assessment import assess_source, is_significant
-from sklearn_evitram.transfer._classifier import compute_logits, fit_classifier
-from sklearn_evitram.transfer._neighbors import find_neighbors, search_neighbors
-from sklearn_evitram.transfer._pca import Projector, fit_projection
-from sklearn_evitram.transfer._propagation import propagate_evidence
-from sklearn_evitram.transfer._sample_graph import build_sample_graph
-from sklearn_evitram.transfer.partition import aggregate_graph
+from sklearn_evitram.transfer.encoding._pca import Projector, fit_projection
+from sklearn_evitram.transfer.evidence._assessment import assess_source, is_significant
+from sklearn_evitram.transfer.evidence._propagation import propagate_evidence
+from sklearn_evitram.transfer.numerics._neighbors import (
+    find_neighbors,
+    search_neighbors,
+)
+from sklearn_evitram.transfer.partition._graph import aggregate_graph
+from sklearn_evitram.transfer.partition._hierarchy import compute_capacity
 from sklearn_evitram.transfer.partition._kernels import sweep_modularity
-from sklearn_evitram.transfer.partition._levels import compute_capacity
+from sklearn_evitram.transfer.partition._sample_graph import build_sample_graph
 from sklearn_evitram.transfer.partition._search import (
     Objective,
     apply_merges,
@@ -32,6 +34,10 @@ from sklearn_evitram.transfer.partition._search import (
     compute_objective,
     move_nodes,
     search_partition,
+)
+from sklearn_evitram.transfer.prediction._classifier import (
+    compute_logits,
+    fit_classifier,
 )
 
 CPU = torch.device("cpu")

@@ -11,13 +11,13 @@ from sklearn import config_context
 from sklearn.datasets import load_digits, make_blobs
 from sklearn.preprocessing import scale
 
-from sklearn_evitram.transfer._table import (
+from sklearn_evitram.tables._encoder import (
     build_column_report,
     decode_table,
     encode_table,
     fit_table_encoder,
 )
-from sklearn_evitram.transfer._table_scaling import CATEGORY_DISTANCE
+from sklearn_evitram.tables._scaling import CATEGORY_DISTANCE
 
 ROW_COUNT = 120
 

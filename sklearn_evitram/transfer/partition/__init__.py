@@ -1,20 +1,19 @@
-"""Partition a weighted neighbor graph into a given number of clusters."""
+"""Partition encoded rows, and choose the number of clusters."""
 
-from ._graph import Graph, aggregate_graph, make_graph
-from ._levels import build_hierarchy, compute_loss_curve, select_level
+from ._cluster_count import choose_cluster_count, compute_hierarchy
+from ._coherence import compute_coherence
 from ._likelihood import compute_log_likelihood
-from ._selection import ENTROPY_WEIGHT, Partition, compute_separation, select_partition
+from ._sample_graph import SampleGraph, build_sample_graph
+from ._selection import Partition, compute_separation, select_partition
 
 __all__ = [
-    "ENTROPY_WEIGHT",
-    "Graph",
     "Partition",
-    "aggregate_graph",
-    "build_hierarchy",
+    "SampleGraph",
+    "build_sample_graph",
+    "choose_cluster_count",
+    "compute_coherence",
+    "compute_hierarchy",
     "compute_log_likelihood",
-    "compute_loss_curve",
     "compute_separation",
-    "make_graph",
-    "select_level",
     "select_partition",
 ]

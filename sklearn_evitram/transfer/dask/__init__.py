@@ -1,0 +1,5 @@
+"""Fit and predict on Dask collections."""
+
+from ._dispatch import dispatch_dask
+
+__all__ = ["dispatch_dask"]

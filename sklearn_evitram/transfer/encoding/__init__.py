@@ -1,0 +1,42 @@
+"""Map X to components and latent features, and remove nuisances."""
+
+from ._encoder import (
+    Encoder,
+    EncoderState,
+    Encoding,
+    Training,
+    find_outliers,
+    get_precision,
+    make_encoder_state,
+    train_encoder,
+)
+from ._level_covariance import compute_covariance_similarity
+from ._nuisance import (
+    MAX_NUISANCE_ROW_COUNT,
+    MIN_NEW_LEVEL_ROW_COUNT,
+    NuisanceModel,
+    add_new_levels,
+    fit_nuisance_model,
+)
+from ._pca import fit_projection
+from ._sampling import add_rare_categories, find_distant_rows
+
+__all__ = [
+    "MAX_NUISANCE_ROW_COUNT",
+    "MIN_NEW_LEVEL_ROW_COUNT",
+    "Encoder",
+    "EncoderState",
+    "Encoding",
+    "NuisanceModel",
+    "Training",
+    "add_new_levels",
+    "add_rare_categories",
+    "compute_covariance_similarity",
+    "find_distant_rows",
+    "find_outliers",
+    "fit_nuisance_model",
+    "fit_projection",
+    "get_precision",
+    "make_encoder_state",
+    "train_encoder",
+]

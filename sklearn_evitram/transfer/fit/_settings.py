@@ -1,0 +1,137 @@
+"""Validate the clusterer's parameters, and resolve them for one fit."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils.validation import check_memory
+
+from ..._utils.validation import check_option
+from ..prediction import get_size_parameter, make_clusterer
+
+# With max_steps="auto". The neighbor graph changes little after this much pretraining.
+ROWS_PER_STEP = 22
+STEPS_PER_ROOT_ROW = 5.3
+STEP_COUNT_RANGE = (100, 1400)
+TRANSFER_STEP_SHARE = 0.6
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The parameters of one fit."""
+
+    n_clusters: Any
+    clusterer: Any  # Of the latent features, or None for the graph partition.
+    latent_dim: int
+    module: Any
+    evidence_weight: float
+    screen_evidence: bool
+    encode_evidence: bool
+    corruption: str
+    max_steps: int | str
+    net_params: Any
+    device: Any
+    seed: int
+    memory: Any
+    cache_key: str | None  # Identifies X and the untrained network.
+
+    def get_step_count(self, n_samples: int, *, is_pretraining: bool) -> int:
+        """Return the number of batches of one training phase."""
+        if not isinstance(self.max_steps, str):
+            return self.max_steps if is_pretraining else math.ceil(self.max_steps / 3)
+        low, high = STEP_COUNT_RANGE
+        share = 1 if is_pretraining else TRANSFER_STEP_SHARE
+        count = min(
+            n_samples / ROWS_PER_STEP, STEPS_PER_ROOT_ROW * n_samples**0.5, high
+        )
+        return max(int(share * count), low)
+
+
+def check_params(estimator: Any) -> None:
+    """Raise if a parameter of the clusterer has an invalid type or value."""
+    for name in ("n_clusters", "max_steps"):
+        if isinstance(value := getattr(estimator, name), str):
+            check_option(value, f"{name}, unless an integer,", ["auto"])
+        else:
+            check_scalar(value, name, Integral, min_val=1)
+    check_scalar(estimator.latent_dim, "latent_dim", Integral, min_val=1)
+    check_scalar(estimator.evidence_weight, "evidence_weight", Real, min_val=0)
+    if not np.isfinite(estimator.evidence_weight):
+        raise ValueError(f"evidence_weight is {estimator.evidence_weight}, not finite.")
+    for name in ("screen_evidence", "encode_evidence", "warm_start"):
+        check_scalar(getattr(estimator, name), name, (bool, np.bool_))
+    check_option(estimator.corruption, "corruption", ["gaussian", "dropout"])
+    if not hasattr(estimator.assign_labels, "fit_predict"):
+        name = "assign_labels, unless a clusterer,"
+        check_option(estimator.assign_labels, name, ["graph", "kmeans"])
+    if not (estimator.module is None or callable(estimator.module)):
+        raise TypeError(
+            "module must be a torch module, a class that makes one, such as "
+            f"sklearn_evitram.nn.ConvAutoencoder, or None; got {estimator.module!r}."
+        )
+    if not isinstance(estimator.net_params, Mapping | None):
+        raise TypeError(f"net_params must be a dict; got {estimator.net_params!r}.")
+
+
+def draw_seed(random_state: Any) -> int:
+    return int(check_random_state(random_state).randint(2**30))
+
+
+def resolve_settings(estimator: Any, X: Any, seed: int) -> Settings:
+    """Return the settings of a fit of `estimator` on the converted X."""
+    n_clusters = None if estimator.n_clusters == "auto" else int(estimator.n_clusters)
+    clusterer, is_sized = None, True
+    if estimator.assign_labels != "graph":
+        clusterer = make_clusterer(estimator.assign_labels, seed)
+        name, size = get_size_parameter(clusterer)
+        if None not in (size, n_clusters) and size != n_clusters:
+            raise ValueError(
+                f"n_clusters={n_clusters}, but assign_labels has {name}={size}. Set "
+                "the number of clusters in one place."
+            )
+        n_clusters, is_sized = size or n_clusters, name is not None
+    if is_sized and X.shape[0] < (n_clusters or 1):
+        raise ValueError(
+            f"n_samples={X.shape[0]} should be >= n_clusters={n_clusters}."
+        )
+    memory, cache_key = estimator.memory, None
+    if memory is not None:
+        values = X.cpu().numpy() if hasattr(X, "cpu") else X
+        network = _describe_module(estimator.module), estimator.latent_dim
+        cache_key = joblib.hash((values, network, seed, str(estimator.device)))
+    return Settings(
+        n_clusters=n_clusters,
+        clusterer=clusterer,
+        latent_dim=estimator.latent_dim,
+        module=estimator.module,
+        evidence_weight=float(estimator.evidence_weight),
+        screen_evidence=estimator.screen_evidence,
+        encode_evidence=estimator.encode_evidence,
+        corruption=estimator.corruption,
+        max_steps=estimator.max_steps,
+        net_params=estimator.net_params,
+        device=estimator.device,
+        seed=seed,
+        memory=check_memory(str(memory) if isinstance(memory, Path) else memory),
+        cache_key=cache_key,
+    )
+
+
+def _describe_module(module: Any) -> Any:
+    """Return a value that is equal for copies of a module, unlike their pickles."""
+    if isinstance(module, type) or not hasattr(module, "state_dict"):
+        return module
+    attributes = [
+        (
+            type(part),
+            {k: repr(v) for k, v in vars(part).items() if not k.startswith("_")},
+        )
+        for part in module.modules()
+    ]
+    return attributes, {k: v.cpu().numpy() for k, v in module.state_dict().items()}

@@ -1,0 +1,21 @@
+"""Assign any row to the fitted clusters."""
+
+from ._classifier import fit_classifier
+from ._latent_assignment import fit_latent_assigner, get_size_parameter, make_clusterer
+from ._predictor import Model, Predictor
+from ._profiles import Profiles, compute_category_counts, compute_score, fit_profiles
+from ._typicality import fit_typicality
+
+__all__ = [
+    "Model",
+    "Predictor",
+    "Profiles",
+    "compute_category_counts",
+    "compute_score",
+    "fit_classifier",
+    "fit_latent_assigner",
+    "fit_profiles",
+    "fit_typicality",
+    "get_size_parameter",
+    "make_clusterer",
+]
