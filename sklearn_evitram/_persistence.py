@@ -1,7 +1,7 @@
-"""The saved format: its version, its class paths, and migrations from format 1.
+"""The saved format: its version, its class paths, and migrations from earlier formats.
 
 A saved model names public classes by their public paths, and its fitted state is dicts
-of arrays and scalars. No other module refers to the names or layout of format 1.
+of arrays and scalars. No other module refers to the names or layout of those formats.
 """
 
 import sys
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 type State = dict[str, Any]
 
@@ -32,9 +32,9 @@ class VersionedEstimator(BaseEstimator):
                 f"but this release of sklearn-evitram reads up to {FORMAT_VERSION}. "
                 "Upgrade sklearn-evitram to open it."
             )
-        if version == 1:
+        for earlier in range(version, FORMAT_VERSION):
             for base in type(self).__mro__:
-                if migrate := _FORMAT_1_MIGRATIONS.get(base.__name__):
+                if migrate := _MIGRATIONS[earlier].get(base.__name__):
                     migrate(state)
         super().__setstate__(state)
 
@@ -176,9 +176,38 @@ def _migrate_roles(state: State) -> None:
         parameters["role_weights"] = np.where(parameters.pop("in_use"), 0.3, np.inf)
 
 
-# By class name: a function that converts a format 1 state, fitted or not, in place.
-_FORMAT_1_MIGRATIONS: dict[str, Callable[[State], None]] = {
-    "EvidenceTransferClusterer": _migrate_clusterer,
-    "MultiAssignmentClustering": _migrate_roles,
-    "_RelationalClustering": _migrate_relational,
+# Format 2
+
+
+def _migrate_encoder(encoder: State) -> State:
+    encoder, projection = dict(encoder), encoder["projection"]
+    max_norm, is_normalized = (
+        encoder.pop("max_norm"),
+        projection["effective_dimension"] >= 20,
+    )
+    weight = 1.0 if is_normalized else 0.5**0.5
+    encoder["metric"] = {
+        "matrix": weight * np.eye(projection["axes"].shape[1]),
+        "latent_weight": weight,
+        "norm_range": (1e-12, max_norm) if is_normalized else (1.0, 1.0),
+    }
+    return encoder
+
+
+def _migrate_format_2_clusterer(state: State) -> None:
+    if "_model" not in state:
+        return
+    model = state["_model"] = dict(state["_model"])
+    model["encoder"] = _migrate_encoder(model["encoder"])
+    state["_pretrained"] = _migrate_encoder(state["_pretrained"])
+
+
+# By format and class name: converts a state, fitted or not, to the next format.
+_MIGRATIONS: dict[int, dict[str, Callable[[State], None]]] = {
+    1: {
+        "EvidenceTransferClusterer": _migrate_clusterer,
+        "MultiAssignmentClustering": _migrate_roles,
+        "_RelationalClustering": _migrate_relational,
+    },
+    2: {"EvidenceTransferClusterer": _migrate_format_2_clusterer},
 }

@@ -20,7 +20,7 @@ __all__ = [
 ]
 
 CONSTRAINT_ROLES = ("label", *LINK_ROLES)
-ROLES = ("auto", *CONSTRAINT_ROLES, "nuisance")
+ROLES = ("auto", "group", "outcome", *CONSTRAINT_ROLES, "nuisance")
 
 
 def fit_sources(

@@ -145,7 +145,8 @@ def _read_measurements(column: np.ndarray, source: Source) -> np.ndarray | None:
         is_measurement = len(np.unique(known)) >= MIN_MEASUREMENT_VALUE_COUNT
     else:
         is_measurement = are_measurements(known)
-    return values if is_measurement and source["role"] in ("auto", "nuisance") else None
+    is_free = source["role"] in ("auto", "outcome", "nuisance")
+    return values if is_measurement and is_free else None
 
 
 def are_measurements(integers: np.ndarray) -> bool:

@@ -11,6 +11,7 @@ from ._encoder import (
     train_encoder,
 )
 from ._level_covariance import compute_covariance_similarity
+from ._metric import Metric, compute_whitening, make_metric
 from ._nuisance import (
     MAX_NUISANCE_ROW_COUNT,
     MIN_NEW_LEVEL_ROW_COUNT,
@@ -27,16 +28,19 @@ __all__ = [
     "Encoder",
     "EncoderState",
     "Encoding",
+    "Metric",
     "NuisanceModel",
     "Training",
     "add_new_levels",
     "add_rare_categories",
     "compute_covariance_similarity",
+    "compute_whitening",
     "find_distant_rows",
     "find_outliers",
     "fit_nuisance_model",
     "fit_projection",
     "get_precision",
     "make_encoder_state",
+    "make_metric",
     "train_encoder",
 ]

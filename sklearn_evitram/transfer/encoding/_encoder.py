@@ -15,13 +15,12 @@ from ..._utils.arrays import MAX_DENSE_VALUES
 from ..._utils.progress import Task
 from ...nn import STEPS_PER_EPOCH, apply_module, build_autoencoder, train_autoencoder
 from ..numerics import get_compute_device, iter_chunks, to_numpy, to_tensor
+from ._metric import Metric, apply_metric, make_metric
 from ._nuisance import NuisanceModel, compute_offsets
 from ._pca import Projection, Projector
 
 # Above this effective dimension, the norm of a row says little about its cluster.
 HIGH_DIMENSION = 20
-# One and a half times the usual norm, past which a row is distant in any dimension.
-MAX_NORM = 1.5 * math.sqrt(2)
 # A wider network takes longer and finds the same clusters.
 HIDDEN_WIDTH = 128
 LEARNING_RATE = 1e-2
@@ -45,7 +44,7 @@ class EncoderState(TypedDict):
     history: list[dict[str, Any]]
     latent_mean: np.ndarray
     latent_spread: float
-    max_norm: float  # Longer features stay longer than 1 when they are normalized.
+    metric: Metric
     needs_float64: bool  # Whether the later stages are ill-conditioned in float32.
 
 
@@ -99,7 +98,11 @@ def make_encoder_state(
         history=[],
         latent_mean=np.zeros(1),
         latent_spread=1.0,
-        max_norm=MAX_NORM,
+        metric=make_metric(
+            np.eye(projection["axes"].shape[1]),
+            is_normalized=projection["effective_dimension"] >= HIGH_DIMENSION,
+            latent_weight=1,
+        ),
         needs_float64=False,
     )
 
@@ -186,13 +189,8 @@ class Encoder:
         inputs, components, residuals = self.compute_inputs(X, *tables)
         latent = self._apply_network("encoder", inputs)
         mean = to_tensor(state["latent_mean"], self.device, self.dtype)
-        features = torch.cat([components, (latent - mean) / state["latent_spread"]], 1)
-        if state["projection"]["effective_dimension"] < HIGH_DIMENSION:
-            features /= math.sqrt(2)
-        else:
-            features /= features.norm(dim=1, keepdim=True).clamp(
-                1e-12, state["max_norm"]
-            )
+        standardized = (latent - mean) / state["latent_spread"]
+        features = apply_metric(state["metric"], components, standardized)
         return Encoding(components, residuals, latent, features)
 
     def iter_chunks(self, *tables: Any, rows: Any = None) -> Iterator[list[Any]]:

@@ -235,7 +235,7 @@ class FitContext:
         n_clusters = self.settings.n_clusters
         if not used:
             return partition_sample(sample, n_clusters, self.seed, incumbent=incumbent)
-        indices = self.filter_roles(used, ["auto", "label"])
+        indices = self.filter_roles(used, ["auto", "group", "label"])
         sources = [self.sources[index] for index in indices]
         columns = compute_evidence_columns(
             sample, sources, self.select_tables(indices), n_clusters, self.seed
@@ -270,7 +270,8 @@ class FitContext:
             encoding.features, labels, replicate, self.seed, is_ordered=is_ordered
         )
         tables = {
-            index: self.tables[index] for index in self.filter_roles(used, ["auto"])
+            index: self.tables[index]
+            for index in self.filter_roles(used, ["auto", "group"])
         }
         model["lifts"] = compute_lifts(tables, rows, labels)
 
@@ -297,7 +298,9 @@ class FitContext:
         rows = np.union1d(rows, np.unique(result.labels, return_index=True)[1])
         encoder = self.get_encoder(result.model["encoder"])
         components = to_numpy(encoder.compute_components(self.data, [], rows))
-        indices = self.filter_roles(range(len(self.sources)), ["auto", "label"])
+        indices = self.filter_roles(
+            range(len(self.sources)), ["auto", "group", "label"]
+        )
         tables = {index: self.tables[index] for index in indices}
         return fit_profiles(components, rows, result.labels, tables)
 

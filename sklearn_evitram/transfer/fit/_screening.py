@@ -39,6 +39,10 @@ def weigh_evidence(
             bits, reason = 0.0, "never known"
         elif source["role"] in CONSTRAINT_ROLES:
             is_used, reason = True, "its constraints are enforced"
+        elif source["role"] == "group":
+            is_used, reason = True, "declared as a grouping"
+        elif source["role"] == "outcome":
+            is_used, reason = True, "shapes the features as an outcome"
         elif source["role"] == "auto" and not settings.screen_evidence:
             is_used, reason = True, "screening is off"
         assessments[index] = Assessment(bits, reason)

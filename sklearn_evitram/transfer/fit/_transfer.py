@@ -20,7 +20,7 @@ def transfer_evidence(
         reference.model["encoder"],
         reference.model["nuisance_sources"],
     )
-    targets = context.filter_roles(used, ["auto", "label"])
+    targets = context.filter_roles(used, ["auto", "group", "outcome", "label"])
     rows = add_rare_categories(
         sample.rows, context.select_tables(targets), context.seed
     )
