@@ -1,7 +1,7 @@
 """Run one benchmark: `python -m benchmarks NAME [OPTIONS]`.
 
 A benchmark is a module of this package, or of a subpackage, that defines `main()`.
-NAME is its dotted path, or its last component if that is unique.
+NAME is its dotted path without `__main__`, or its last component if that is unique.
 """
 
 import ast
@@ -15,10 +15,12 @@ ROOT = Path(__file__).parent
 def find_benchmarks():
     """Map each benchmark's dotted name to its summary, without importing it."""
     summaries = {}
-    for path in sorted(ROOT.glob("[a-z]*.py")) + sorted(ROOT.glob("*/[a-z]*.py")):
+    patterns = ["*/__main__.py", "[a-z]*.py", "*/[a-z]*.py"]
+    for path in (path for pattern in patterns for path in sorted(ROOT.glob(pattern))):
         module = ast.parse(path.read_text(encoding="utf-8"))
         if any(getattr(node, "name", None) == "main" for node in module.body):
             name = ".".join(path.relative_to(ROOT).with_suffix("").parts)
+            name = name.removesuffix(".__main__")
             summaries[name] = (ast.get_docstring(module) or "").partition("\n")[0]
     return summaries
 
@@ -42,7 +44,8 @@ def run_benchmark(arguments):
         return
     name = resolve_name(arguments[0], summaries)
     sys.argv = [f"python -m benchmarks {name}", *arguments[1:]]
-    import_module(f"{__package__}.{name}").main()
+    suffix = ".__main__" if (ROOT / name).is_dir() else ""
+    import_module(f"{__package__}.{name}{suffix}").main()
 
 
 if __name__ == "__main__":

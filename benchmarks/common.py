@@ -12,6 +12,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import pandas as pd
+from joblib import Parallel, delayed
 
 import sklearn_evitram
 
@@ -32,12 +33,12 @@ def describe_dependencies():
     return ", ".join(f"{package} {version(package)}" for package in DEPENDENCIES)
 
 
-def compute_code_hash(directories):
-    """Hash the Python files under `directories` and the dependencies' versions."""
+def compute_code_hash(roots):
+    """Hash the Python files in or under `roots`, and the dependencies' versions."""
     digest = hashlib.sha256(describe_dependencies().encode())
-    for directory in directories:
-        for path in sorted(directory.rglob("*.py")):
-            digest.update(path.relative_to(directory).as_posix().encode())
+    for root in roots:
+        for path in sorted(root.rglob("*.py")) if root.is_dir() else [root]:
+            digest.update(path.relative_to(root).as_posix().encode())
             digest.update(path.read_bytes())
     return digest.hexdigest()[:12]
 
@@ -53,25 +54,52 @@ def get_output_directory():
 class Results:
     """Rows stored in `results/CODE_HASH/NAME.jsonl`, so that a stopped run resumes."""
 
-    def __init__(self, name, *, fresh=False):
-        self.path = get_output_directory() / f"{name}.jsonl"
+    def __init__(self, name, directory=None, *, fresh=False):
+        self.path = (directory or get_output_directory()) / f"{name}.jsonl"
+        self.path.parent.mkdir(parents=True, exist_ok=True)
         if fresh or not self.path.exists():
             self.path.write_text("")
         self.rows = [json.loads(line) for line in self.path.read_text().splitlines()]
-        print(f"code {self.path.parent.name}, {describe_dependencies()}")
+        print(
+            f"code {self.path.parent.name}, {describe_dependencies()}", file=sys.stderr
+        )
 
     def has(self, **key):
         return any(key.items() <= row.items() for row in self.rows)
 
     def add(self, **row):
-        line = json.dumps(row, default=lambda number: number.item())
+        print(self.store(row), flush=True)
+
+    def store(self, row):
+        line = json.dumps(row, default=lambda value: value.tolist())
         self.rows.append(json.loads(line))
         with self.path.open("a") as file:
             print(line, file=file)
-        print(line, flush=True)
+        return line
 
     def to_frame(self):
         return pd.DataFrame(self.rows)
+
+
+def compute_rows(results, measure, keys, n_jobs=1):
+    """Tabulate the lists of rows `measure(name, seed)` for the pairs in `keys`.
+
+    Only the pairs that `results` lacks are computed.
+    """
+    pending = [key for key in keys if not results.has(set=key[0], seed=key[1])]
+    outputs = Parallel(n_jobs, return_as="generator")(
+        delayed(measure)(*key) for key in pending
+    )
+    for index, rows in enumerate(outputs):
+        name, seed = pending[index]
+        results.store({"set": name, "seed": seed, "rows": rows})
+        print(f"{index + 1}/{len(pending)} {name}, seed {seed}", file=sys.stderr)
+    stored = {(entry["set"], entry["seed"]): entry["rows"] for entry in results.rows}
+    return pd.DataFrame(
+        {"set": name, "seed": seed} | row
+        for name, seed in keys
+        for row in stored[name, seed]
+    )
 
 
 def time_call(function, *args, **kwargs):

@@ -78,15 +78,6 @@ def cluster_concat(X, evidence, n_clusters, seed, weight=1):
     return cluster_kmeans(concatenate(X, evidence, seed, weight), n_clusters, seed)
 
 
-def cluster_supervised_umap(X, source, n_clusters, seed):
-    from umap import UMAP
-
-    umap = UMAP(
-        n_components=min(10, X.shape[1]), min_dist=0, random_state=seed, n_jobs=1
-    )
-    return cluster_kmeans(umap.fit_transform(X, source), n_clusters, seed)
-
-
 def correct_with_harmony(X, batch, seed):
     import harmonypy
     import pandas as pd

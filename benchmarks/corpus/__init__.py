@@ -1,0 +1,1 @@
+"""The tasks on the corpus of real data sets, and their baselines."""
