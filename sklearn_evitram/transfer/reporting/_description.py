@@ -5,27 +5,24 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from ..._utils.arrays import make_indicator_matrix, map_chunks
-from ..._utils.evidence import LINK_ROLES, Source
 from ..._utils.pipeline import iter_fitted_steps
 from ...tables import to_host
 from ._effect_sizes import format_summary, rank_features
+from ._training_summary import is_training_data, summarize_evidence
 
 # Lengths that fit on one line of a printed DataFrame.
 TYPICAL_ROW_COUNT = 3
-EVIDENCE_CATEGORY_COUNT = 5
-# Enough rows to tell the training data from other or reordered data of the same length.
-CHECKSUM_ROW_COUNT = 500
 
 
 def describe_clusters(
     estimator: Any,
     X: Any,
     *,
+    by: Any = None,
     evidence: Any = None,
     feature_names: Any = None,
     max_features: int = 5,
@@ -43,6 +40,8 @@ def describe_clusters(
     X : array-like, DataFrame or sparse matrix of length n_samples
         The training rows, whose clusters are `labels_`, or other rows, whose clusters
         are predicted.
+    by : table, default=None
+        Other data on the same rows, in whose terms the clusters are described.
     evidence : array-like of shape (n_samples,) or (n_samples, n_sources), default=None
         The evidence of these rows. Not needed for the training rows.
     feature_names : sequence of str, default=None
@@ -86,9 +85,11 @@ def describe_clusters(
             f"that ends in one; got {type(clusterer).__name__}."
         )
     inputs, features, names = _apply_steps(steps, X)
+    if by is not None:
+        features, names = by, None
     predictor = clusterer._make_predictor(inputs, evidence)
     n_clusters, training = clusterer.n_clusters_, clusterer._training_summary
-    if evidence is None and _is_training_data(predictor.X, training):
+    if evidence is None and is_training_data(predictor.X, training):
         labels = clusterer.labels_
     else:
         labels = predictor.predict()
@@ -96,9 +97,7 @@ def describe_clusters(
         compositions = training["compositions"]
     else:
         sources = clusterer._sources if predictor.tables else []
-        compositions = _summarize_evidence(
-            labels, n_clusters, sources, predictor.tables
-        )
+        compositions = summarize_evidence(labels, n_clusters, sources, predictor.tables)
 
     names = names if feature_names is None else feature_names
     findings, missing_counts = rank_features(
@@ -157,59 +156,3 @@ def _find_typical_rows(
     order = np.lexsort((distances, missing_counts, labels))
     starts = np.searchsorted(labels[order], np.arange(n_clusters + 1))
     return [order[a:b][:TYPICAL_ROW_COUNT].tolist() for a, b in pairwise(starts)]
-
-
-def summarize_training_rows(
-    matrix: Any, labels: np.ndarray, sources: list[Source], tables: list[Any]
-) -> dict[str, Any]:
-    """Return what `describe_clusters` needs to describe a fit without its evidence."""
-    return {
-        "n_samples": len(labels),
-        "checksums": _compute_checksums(matrix),
-        "compositions": _summarize_evidence(labels, labels.max() + 1, sources, tables),
-    }
-
-
-def _compute_checksums(matrix: Any) -> np.ndarray:
-    """Return a fixed random projection of evenly spaced rows."""
-    rows = to_host(matrix[:: 1 + matrix.shape[0] // CHECKSUM_ROW_COUNT])
-    return rows @ np.random.default_rng(0).random(matrix.shape[1])
-
-
-def _is_training_data(matrix: Any, training: dict[str, Any] | None) -> bool:
-    if training is None or training["n_samples"] != matrix.shape[0]:
-        return False
-    expected = training["checksums"]
-    error = np.abs(_compute_checksums(matrix) - expected).max()
-    return bool(error <= 1e-5 * np.ptp(expected))
-
-
-def _summarize_evidence(
-    labels: np.ndarray, n_clusters: int, sources: list[Source], tables: list[Any]
-) -> list[dict[str, Any]]:
-    """Return by cluster and source the mean, or the top (category, fraction) pairs.
-
-    They are pairs because skops does not restore the Boolean keys of a dict.
-    """
-    compositions: list[dict[str, Any]] = [{} for _ in range(n_clusters)]
-    for source, table in zip(sources, tables, strict=True):
-        if source["role"] in LINK_ROLES:
-            continue
-        categories = source["categories"]
-        totals = sparse.csr_array(make_indicator_matrix(labels, n_clusters).T @ table)
-        for composition, bounds in zip(
-            compositions, pairwise(totals.indptr), strict=True
-        ):
-            codes, weights = totals.indices[slice(*bounds)], totals.data[slice(*bounds)]
-            fractions = weights / weights.sum()
-            if source["kind"] == "continuous":
-                mean = fractions @ np.take(categories, codes) if len(codes) else np.nan
-                composition[source["name"]] = float(mean)
-                continue
-            # A nuisance level that fit did not see has no name.
-            composition[source["name"]] = [
-                (categories[codes[index]], float(fractions[index]))
-                for index in np.lexsort((codes, -fractions))[:EVIDENCE_CATEGORY_COUNT]
-                if codes[index] < len(categories)
-            ]
-    return compositions
