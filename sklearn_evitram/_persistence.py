@@ -200,6 +200,8 @@ def _migrate_format_2_clusterer(state: State) -> None:
     model = state["_model"] = dict(state["_model"])
     model["encoder"] = _migrate_encoder(model["encoder"])
     state["_pretrained"] = _migrate_encoder(state["_pretrained"])
+    if state["_training_summary"] is not None:
+        state["_training_summary"] = state["_training_summary"] | {"samples": []}
 
 
 # By format and class name: converts a state, fitted or not, to the next format.

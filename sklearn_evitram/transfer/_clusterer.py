@@ -26,9 +26,10 @@ from ..tables import (
     fit_input,
     to_host,
 )
+from ._editing import EditingMixin
 from .dask import dispatch_dask
 from .fit import check_params, draw_seed, fit_without_empty_rows, resolve_settings
-from .prediction import Predictor, compute_score
+from .prediction import EditedPredictor, Predictor, compute_score
 from .reporting import describe_clusters, summarize_training_rows
 
 # Pretraining, the baseline, and a training and a clustering for each of two phases.
@@ -40,6 +41,7 @@ class EvidenceTransferClusterer(
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
     ClusterMixin,
+    EditingMixin,
     CallbackSupportMixin,
     VersionedEstimator,
 ):
@@ -264,6 +266,7 @@ default=None
                 ConvergenceWarning,
                 stacklevel=5,
             )
+        self._restore_edits(previous and previous[1], data)
         return self
 
     def predict(self, X: Any, *, evidence: Any = None) -> np.ndarray:
@@ -417,7 +420,7 @@ default=None
         if sample_weight is not None:
             weights = check_array(sample_weight, ensure_2d=False, dtype=float)
             check_consistent_length(data, weights)
-        predictor = Predictor(self._model, data, [], self.device)
+        predictor = EditedPredictor(self._model, data, [], self.device, self._edits)
         components = predictor.compute_components()
         return compute_score(
             self._profiles, components, predictor.predict(), tables, weights
@@ -427,6 +430,7 @@ default=None
         self,
         X: Any,
         *,
+        by: Any = None,
         evidence: Any = None,
         feature_names: Any = None,
         max_features: int = 5,
@@ -437,11 +441,14 @@ default=None
         ----------
         X : {array-like, DataFrame, sparse matrix} of shape (n_samples, n_features)
             The training rows, whose clusters are `labels_`, or other rows.
+        by : table, or list or Series of str, default=None
+            Other data on the same rows, in whose terms the clusters are described.
+            Texts give key phrases and typical examples.
         evidence : array-like of shape (n_samples,) or (n_samples, n_sources), \
 default=None
             As in :meth:`predict`. Not needed for the training rows.
         feature_names : sequence of str, default=None
-            Names for the columns of X, such as a vectorizer's terms.
+            Names for the columns of `by` or X, such as a vectorizer's terms.
         max_features : int, default=5
             Number of features to list per cluster.
 
@@ -454,6 +461,7 @@ default=None
         return describe_clusters(
             self,
             X,
+            by=by,
             evidence=evidence,
             feature_names=feature_names,
             max_features=max_features,
@@ -489,12 +497,12 @@ default=None
         # A model that was fitted on a Dask collection is saved without labels_.
         return state, self._model, len(getattr(self, "labels_", ()))
 
-    def _make_predictor(self, X: Any, evidence: Any = None) -> "Predictor":
+    def _make_predictor(self, X: Any, evidence: Any = None) -> "EditedPredictor":
         check_is_fitted(self)
         data, tables = convert_input(self, self._table_encoder, X), []
         if evidence is not None:
             tables = encode_sources(to_host(evidence), X, data.shape[0], self._sources)
-        return Predictor(self._model, data, tables, self.device)
+        return EditedPredictor(self._model, data, tables, self.device, self._edits)
 
 
 def _get_output_dtype(X: Any) -> type:

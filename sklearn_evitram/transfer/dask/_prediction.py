@@ -117,7 +117,7 @@ def map_partitions(
     shape = {
         "predict": (),
         "score_samples": (),
-        "predict_proba": (len(model._model["cluster_ids"]),),
+        "predict_proba": (max(model.n_clusters_, 1),),
     }.get(method, (model._n_features_out,))
     meta = np.empty((0, *shape), np.intp if method == "predict" else dtype)
     model = _copy_for_workers(model)
