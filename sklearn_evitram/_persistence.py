@@ -39,12 +39,35 @@ class VersionedEstimator(BaseEstimator):
         super().__setstate__(state)
 
 
+class _PublicModuleName(str):
+    """A public `__module__` under which `sys.modules` gives the class's source module.
+
+    pickle and skops save the text, whereas `inspect.getsource` looks up the module.
+    """
+
+    source: str
+
+    def __eq__(self, other: object) -> bool:
+        return other in (str(self), self.source)
+
+    def __hash__(self) -> int:
+        return hash(self.source)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)
+
+
 def register_public_classes(package_name: str) -> None:
     """Save the classes that a package exports by their paths in that package."""
     package = sys.modules[package_name]
     for name in package.__all__:
         if isinstance(exported := getattr(package, name), type):
-            exported.__module__ = package_name
+            public_name = _PublicModuleName(package_name)
+            public_name.source = exported.__module__
+            # Setting `__module__` deletes the line number that `inspect` needs.
+            line_number = vars(exported).get("__firstlineno__")
+            exported.__module__ = public_name
+            exported.__firstlineno__ = line_number  # type: ignore[attr-defined]
 
 
 # Format 1

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.base import ClusterMixin
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import ClassifierTags, check_array
@@ -27,7 +27,13 @@ from ..tables import (
     to_host,
 )
 from ._editing import EditingMixin
-from .dask import dispatch_dask
+from .dask import (
+    LatentTransformerMixin,
+    compute_evidence,
+    fit_on_sample,
+    map_partitions,
+    reject_collection,
+)
 from .fit import check_params, draw_seed, fit_without_empty_rows, resolve_settings
 from .prediction import EditedPredictor, Predictor, compute_score
 from .reporting import describe_clusters, summarize_training_rows
@@ -36,10 +42,8 @@ from .reporting import describe_clusters, summarize_training_rows
 MAX_STAGE_COUNT = 6
 
 
-@dispatch_dask
 class EvidenceTransferClusterer(
-    ClassNamePrefixFeaturesOutMixin,
-    TransformerMixin,
+    LatentTransformerMixin,
     ClusterMixin,
     EditingMixin,
     CallbackSupportMixin,
@@ -77,8 +81,8 @@ class EvidenceTransferClusterer(
         0 ignores the evidence.
     assign_labels : {"graph", "kmeans"} or clusterer, default="graph"
         How clusters are found. "graph" uses the features and the evidence. "kmeans"
-        and scikit-learn clusterers see only the latent features. A clusterer that
-        is left at its own default number of clusters gets `n_clusters`.
+        and scikit-learn clusterers see only the latent features. If `n_clusters`
+        is "auto", a clusterer keeps its own count, unless that is "auto" too.
     soft_evidence : list, dict of lists or None, default=None
         Columns of the evidence, by name or position, that together are one source of
         probabilities or scores. A dict names several such sources.
@@ -202,6 +206,7 @@ class EvidenceTransferClusterer(
         self.random_state = random_state
 
     @atomic_fit
+    @fit_on_sample
     @with_callbacks
     def fit(self, X: Any, y: Any = None, *, evidence: Any = None) -> Self:
         """Learn the latent features and the clusters.
@@ -269,6 +274,7 @@ default=None
         self._restore_edits(previous and previous[1], data)
         return self
 
+    @map_partitions
     def predict(self, X: Any, *, evidence: Any = None) -> np.ndarray:
         """Assign rows to clusters.
 
@@ -288,6 +294,7 @@ default=None
         """
         return self._make_predictor(X, evidence).predict()
 
+    @map_partitions
     def predict_proba(self, X: Any, *, evidence: Any = None) -> np.ndarray:
         """Estimate the probability that each row belongs to each cluster.
 
@@ -306,6 +313,7 @@ default=None
         """
         return self._make_predictor(X, evidence).predict_proba()
 
+    @map_partitions
     def score_samples(self, X: Any) -> np.ndarray:
         """Score how typical each row is of the fitted clusters.
 
@@ -322,22 +330,12 @@ default=None
         """
         return self._make_predictor(X).score_samples()
 
-    def transform(self, X: Any) -> np.ndarray:
-        """Return the latent features, as the evidence has shaped them.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            New or known rows.
-
-        Returns
-        -------
-        latent : ndarray of shape (n_samples, latent_dim)
-            In float32 if X is, and otherwise in float64.
-        """
+    @map_partitions
+    def _transform(self, X: Any) -> np.ndarray:
         predictor = self._make_predictor(X)
         return predictor.transform(_get_output_dtype(predictor.X))
 
+    @map_partitions
     def baseline_transform(self, X: Any) -> np.ndarray:
         """Return the latent features as they were before any evidence.
 
@@ -372,6 +370,7 @@ default=None
             columns that `fit` saw, if those had mixed types.
         """
         check_is_fitted(self)
+        reject_collection(X)
         latent = check_array(X)
         if latent.shape[1] != self._n_features_out:
             raise ValueError(
@@ -499,8 +498,9 @@ default=None
 
     def _make_predictor(self, X: Any, evidence: Any = None) -> "EditedPredictor":
         check_is_fitted(self)
+        reject_collection(X)
         data, tables = convert_input(self, self._table_encoder, X), []
-        if evidence is not None:
+        if (evidence := compute_evidence(evidence)) is not None:
             tables = encode_sources(to_host(evidence), X, data.shape[0], self._sources)
         return EditedPredictor(self._model, data, tables, self.device, self._edits)
 

@@ -41,7 +41,7 @@ X_lazy = da.from_array(X, ((1000, 0, 2999, 1, 2000), (6,)))
 
 @pytest.fixture(autouse=True)
 def small_sample(monkeypatch):
-    monkeypatch.setattr(_dask_fit, "MAX_SAMPLE_SIZE", SAMPLE_SIZE)
+    monkeypatch.setattr(_dask_fit, "MAX_TRAINING_ROW_COUNT", SAMPLE_SIZE)
 
 
 @pytest.fixture(scope="module")
@@ -289,7 +289,7 @@ def test_invalid_input(fitted):
             evidence=hide_chunk_sizes(da.from_array(y, 4000)),
         ).compute()
     for method in ("score", "describe_clusters", "inverse_transform"):
-        with pytest.raises(TypeError, match="need X in memory"), forbid_computation():
+        with pytest.raises(TypeError, match="needs X in memory"), forbid_computation():
             getattr(fitted, method)(X_lazy)
 
 

@@ -1,8 +1,9 @@
 """The compiled Gibbs sampler over orders. Importing this module imports numba."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from ..._utils.compilation import compile_kernel
 
 # Costs are integers, so the Boltzmann factors of the smaller ones are tabulated.
 _TABLE_SIZE = 1024
@@ -10,7 +11,7 @@ _TABLE_SIZE = 1024
 _MIN_LOG_WEIGHT = -40.0
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compile_kernel
 def run_sweep(
     margins: NDArray,
     orders: NDArray,

@@ -4,16 +4,17 @@
 `margins[u, g]` is the gain from granting group g to user u, in float32.
 """
 
+from functools import partial
+
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from ..._utils.compilation import compile_kernel
 
 # A block's users and groups usually stop changing after two or three alternations.
 _MAX_BLOCK_ITER = 4
 
-_compile = njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"}
-)
+_compile = partial(compile_kernel, fastmath={"reassoc", "contract", "nsz"})
 
 
 @_compile

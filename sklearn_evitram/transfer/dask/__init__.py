@@ -1,5 +1,17 @@
-"""Fit and predict on Dask collections."""
+"""Fit and predict on Dask collections. Dask is imported only when one is passed."""
 
-from ._dispatch import dispatch_dask
+from ._dispatch import (
+    LatentTransformerMixin,
+    compute_evidence,
+    fit_on_sample,
+    map_partitions,
+    reject_collection,
+)
 
-__all__ = ["dispatch_dask"]
+__all__ = [
+    "LatentTransformerMixin",
+    "compute_evidence",
+    "fit_on_sample",
+    "map_partitions",
+    "reject_collection",
+]

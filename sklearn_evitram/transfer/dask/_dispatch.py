@@ -1,17 +1,12 @@
-"""Dispatch the clusterer's methods on Dask input, without importing dask otherwise."""
+"""Send the clusterer's methods to their Dask versions if X is a Dask collection."""
 
 import sys
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
+from typing import Any, cast
 
-_ROW_METHODS = (
-    "predict",
-    "predict_proba",
-    "score_samples",
-    "transform",
-    "baseline_transform",
-)
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 
 def is_dask_collection(value: Any) -> bool:
@@ -19,68 +14,86 @@ def is_dask_collection(value: Any) -> bool:
     return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(value)
 
 
-def dispatch_dask[Class: type](cls: Class) -> Class:
-    """Make the methods of the clusterer class accept Dask collections.
-
-    A class decorator runs after scikit-learn has wrapped `transform` for `set_output`,
-    which would otherwise compute a lazy result.
-    """
-    handlers: dict[str, Callable[..., Any]] = dict.fromkeys(_ROW_METHODS, _map_rows)
-    handlers |= {"fit": _fit, "fit_transform": _fit_transform}
-    # `score` and `describe_clusters` read X through `_make_predictor`.
-    handlers |= dict.fromkeys(
-        ["_make_predictor", "inverse_transform"], _reject_collection
-    )
-    for name, handler in handlers.items():
-        setattr(cls, name, _wrap_method(getattr(cls, name), handler))
-    get_state = cls.__getstate__
-
-    def __getstate__(self: Any) -> dict[str, Any]:
-        # A lazy attribute is a task graph that refers to the training data.
-        state: Any = get_state(self)  # type: ignore[call-arg]
-        return {k: v for k, v in state.items() if not is_dask_collection(v)}
-
-    cls.__getstate__ = __getstate__  # type: ignore[assignment,method-assign]
-    return cls
+def compute_evidence(evidence: Any) -> Any:
+    """Return the evidence in memory, for an X that is in memory."""
+    return evidence.compute() if is_dask_collection(evidence) else evidence
 
 
-def _wrap_method(method: Any, handler: Callable[..., Any]) -> Any:
+def reject_collection(X: Any) -> None:
+    """Raise if X is a Dask collection."""
+    if is_dask_collection(X):
+        raise TypeError(
+            "This method needs X in memory; got a Dask collection. Pass a sample, such "
+            "as X.sample(frac=0.01).compute() or X[::100].compute()."
+        )
+
+
+def fit_on_sample[Method: Callable[..., Any]](fit: Method) -> Method:
+    """Decorate `fit`, so that it receives a bounded sample of a Dask collection."""
+
+    @wraps(fit)
+    def wrapper(self: Any, X: Any, y: Any = None, *, evidence: Any = None) -> Any:
+        if not is_dask_collection(X):
+            return fit(self, X, y, evidence=compute_evidence(evidence))
+        from ._fit import fit_collection
+
+        return fit_collection(self, fit, X, evidence)
+
+    return cast(Method, wrapper)
+
+
+def map_partitions[Method: Callable[..., Any]](method: Method) -> Method:
+    """Decorate a method with one result per row, to be lazy on a Dask collection."""
+
     @wraps(method)
-    def wrapper(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
-        if is_dask_collection(X):
-            return handler(method, self, X, *args, **kwargs)
-        if is_dask_collection(kwargs.get("evidence")):
-            kwargs["evidence"] = kwargs["evidence"].compute()
-        return method(self, X, *args, **kwargs)
+    def wrapper(self: Any, X: Any, **params: Any) -> Any:
+        if not is_dask_collection(X):
+            return method(self, X, **params)
+        from ._prediction import map_collection
 
-    return wrapper
+        return map_collection(self, method.__name__, X, **params)
 
-
-def _fit(
-    method: Any, model: Any, X: Any, y: Any = None, *, evidence: Any = None
-) -> Any:
-    from ._fit import fit_collection
-
-    return fit_collection(model, method, X, evidence)
+    return cast(Method, wrapper)
 
 
-def _fit_transform(
-    method: Any, model: Any, X: Any, y: Any = None, **params: Any
-) -> Any:
-    return model.fit(X, y, **params).transform(X)
+class _OutputContainerMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
+    def transform(self, X: Any, *latent: np.ndarray) -> Any:
+        """Return `latent`, which scikit-learn puts in the container of `set_output`."""
+        return latent[0]
 
 
-def _map_rows(method: Any, model: Any, X: Any, **params: Any) -> Any:
-    from ._prediction import map_collection
+class LatentTransformerMixin(_OutputContainerMixin, auto_wrap_output_keys=None):
+    """`transform` from `_transform`; `set_output` would compute a lazy result."""
 
-    return map_collection(model, method.__name__, X, **params)
+    _transform: Callable[..., Any]
+    fit: Callable[..., Any]
 
+    def transform(self, X: Any) -> Any:  # type: ignore[override]
+        """Return the latent features, as the evidence has shaped them.
 
-def _reject_collection(
-    method: Any, model: Any, X: Any, *args: Any, **kwargs: Any
-) -> Any:
-    raise TypeError(
-        "score, describe_clusters and inverse_transform need X in memory; got a Dask "
-        "collection. Pass a sample, such as X.sample(frac=0.01).compute() or "
-        "X[::100].compute()."
-    )
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            New or known rows.
+
+        Returns
+        -------
+        latent : ndarray of shape (n_samples, latent_dim)
+            In float32 if X is, and otherwise in float64.
+        """
+        latent = self._transform(X)
+        if not is_dask_collection(latent):
+            return super().transform(X, latent)
+        from ._prediction import convert_output
+
+        example = super().transform(None, np.empty((0, latent.shape[1])))
+        return convert_output(latent, X, example)
+
+    def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
+        """Call ``fit(X, y, **params)``, and return ``transform(X)``."""
+        return self.fit(X, y, **params).transform(X)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A lazy attribute is a task graph that refers to the training data.
+        state = super().__getstate__()
+        return {k: v for k, v in state.items() if not is_dask_collection(v)}

@@ -20,9 +20,15 @@ from ._nuisance import (
     fit_nuisance_model,
 )
 from ._pca import fit_projection
-from ._sampling import add_rare_categories, find_distant_rows
+from ._sampling import (
+    MAX_DISTANT_ROW_COUNT,
+    add_rare_categories,
+    find_distant_rows,
+    fit_bulk,
+)
 
 __all__ = [
+    "MAX_DISTANT_ROW_COUNT",
     "MAX_NUISANCE_ROW_COUNT",
     "MIN_NEW_LEVEL_ROW_COUNT",
     "Encoder",
@@ -37,6 +43,7 @@ __all__ = [
     "compute_whitening",
     "find_distant_rows",
     "find_outliers",
+    "fit_bulk",
     "fit_nuisance_model",
     "fit_projection",
     "get_precision",

@@ -1,10 +1,10 @@
 """Sample the rows for training and for the graph, without losing rare ones."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
+from torch import Tensor
 
 from ..._utils.arrays import sample_rows
 from ..numerics import compute_kmeans, compute_squared_distances, to_numpy
@@ -22,24 +22,36 @@ MIN_CATEGORY_ROW_COUNT = 30
 MAX_CATEGORY_ROW_COUNT = 10_000
 
 
-def find_distant_rows(encoder: Encoder, X: Any, seed: int) -> np.ndarray:
-    """Return rows that are far from the bulk of X, which a sample could miss."""
+class Bulk(NamedTuple):
+    """Centers that cover most rows, and the squared distance past which none does."""
+
+    encoder: Encoder
+    centers: Tensor
+    threshold: float
+
+    def mask_distant_rows(self, X: Any) -> np.ndarray:
+        """Return whether each row of X is far from all centers."""
+        masks = []
+        for (chunk,) in self.encoder.iter_chunks(X):
+            components = self.encoder.compute_inputs(chunk)[1]
+            squares = compute_squared_distances(components, self.centers).amin(dim=1)
+            masks.append(to_numpy(squares > self.threshold))
+        return np.concatenate(masks)
+
+
+def fit_bulk(encoder: Encoder, X: Any, seed: int) -> Bulk:
+    """Describe the bulk of X from a uniform sample of its rows."""
     rows = sample_rows(X.shape[0], PILOT_ROW_COUNT, seed)
     pilot = encoder.compute_components(X, [], rows)
     centers, counts = compute_kmeans(pilot, PILOT_CENTER_COUNT, seed)
     centers = centers[counts >= MIN_CENTER_SHARE * len(pilot)]
-    distances = torch.cat(
-        [
-            compute_squared_distances(encoder.compute_inputs(chunk)[1], centers).amin(
-                dim=1
-            )
-            for (chunk,) in encoder.iter_chunks(X)
-        ]
-    )
-    squares = to_numpy(distances)
-    distant = np.flatnonzero(
-        squares > DISTANCE_FACTOR * np.quantile(squares[rows], 0.95)
-    )
+    squares = compute_squared_distances(pilot, centers).amin(dim=1)
+    return Bulk(encoder, centers, DISTANCE_FACTOR * float(squares.quantile(0.95)))
+
+
+def find_distant_rows(encoder: Encoder, X: Any, seed: int) -> np.ndarray:
+    """Return rows that are far from the bulk of X, which a sample could miss."""
+    distant = np.flatnonzero(fit_bulk(encoder, X, seed).mask_distant_rows(X))
     return distant[sample_rows(len(distant), MAX_DISTANT_ROW_COUNT, seed)]
 
 

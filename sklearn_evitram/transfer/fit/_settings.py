@@ -20,6 +20,8 @@ ROWS_PER_STEP = 22
 STEPS_PER_ROOT_ROW = 5.3
 STEP_COUNT_RANGE = (100, 1400)
 TRANSFER_STEP_SHARE = 0.6
+# Size limits. At either one, a fit holds a few matrices of 25,000 rows in 2 GB.
+MAX_LATENT_DIM = MAX_CLUSTER_COUNT = 5000
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,9 @@ def check_params(estimator: Any) -> None:
             check_option(value, f"{name}, unless an integer,", ["auto"])
         else:
             check_scalar(value, name, Integral, min_val=1)
-    check_scalar(estimator.latent_dim, "latent_dim", Integral, min_val=1)
+    check_scalar(
+        estimator.latent_dim, "latent_dim", Integral, min_val=1, max_val=MAX_LATENT_DIM
+    )
     check_scalar(estimator.evidence_weight, "evidence_weight", Real, min_val=0)
     if not np.isfinite(estimator.evidence_weight):
         raise ValueError(f"evidence_weight is {estimator.evidence_weight}, not finite.")
@@ -88,7 +92,7 @@ def resolve_settings(estimator: Any, X: Any, seed: int) -> Settings:
     n_clusters = None if estimator.n_clusters == "auto" else int(estimator.n_clusters)
     clusterer, is_sized = None, True
     if estimator.assign_labels != "graph":
-        clusterer = make_clusterer(estimator.assign_labels, seed)
+        clusterer = make_clusterer(estimator.assign_labels, estimator.n_clusters, seed)
         name, size = get_size_parameter(clusterer)
         if None not in (size, n_clusters) and size != n_clusters:
             raise ValueError(
@@ -99,6 +103,11 @@ def resolve_settings(estimator: Any, X: Any, seed: int) -> Settings:
     if is_sized and X.shape[0] < (n_clusters or 1):
         raise ValueError(
             f"n_samples={X.shape[0]} should be >= n_clusters={n_clusters}."
+        )
+    if is_sized and (n_clusters or 1) > MAX_CLUSTER_COUNT:
+        raise ValueError(
+            f"n_clusters={n_clusters} exceeds the limit of {MAX_CLUSTER_COUNT}. Fit "
+            "fewer clusters, then fit the rows of each one on their own."
         )
     memory, cache_key = estimator.memory, None
     if memory is not None:

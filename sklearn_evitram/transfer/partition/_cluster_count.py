@@ -151,7 +151,7 @@ def compute_hierarchy(
             centers = compute_group_means(
                 to_numpy(sample.encoding.components), units[graph.nodes]
             )
-            row_units[remaining] = _find_nearest_units(
+            row_units[remaining] = find_nearest_units(
                 predictor, remaining, positions, centers, own_level
             )
     levels[:, counts == len(ids)] = ids[own_level, None]
@@ -162,7 +162,7 @@ def compute_hierarchy(
     }
 
 
-def _find_nearest_units(
+def find_nearest_units(
     predictor: Any,
     rows: np.ndarray,
     labels: np.ndarray,

@@ -8,12 +8,9 @@ are unsigned, so that numba does not test them for negative values.
 import math
 from typing import Any
 
-import numba
 import numpy as np
 
-compile_kernel: Any = numba.njit(
-    cache=True, fastmath=True, nogil=True, error_model="numpy"
-)
+from ..._utils.compilation import compile_kernel
 
 # Keeps the logarithms finite for empty and for isolated clusters.
 _EPSILON = 1e-9

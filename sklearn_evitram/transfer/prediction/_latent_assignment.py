@@ -22,21 +22,29 @@ class LatentAssigner(TypedDict):
     variance: float | None  # Of k-means' clusters, per latent feature.
 
 
-def make_clusterer(assign_labels: Any, seed: int) -> Any:
-    """Return a seeded clone of the clusterer that `assign_labels` names."""
+def make_clusterer(assign_labels: Any, n_clusters: Any, seed: int) -> Any:
+    """Return a seeded clone of `assign_labels`, whose cluster count may be "auto".
+
+    A default count cannot be told from an explicit one. It is replaced if `n_clusters`
+    gives another, or if it is 1, as in `GaussianMixture`.
+    """
     if isinstance(assign_labels, str):
-        return KMeans(n_init=10, random_state=seed)
-    return clone_with_defaults(assign_labels, random_state=seed)
+        return KMeans("auto", n_init=10, random_state=seed)
+    clusterer = clone_with_defaults(assign_labels, random_state=seed)
+    model, (name, size) = get_final_step(clusterer), get_size_parameter(clusterer)
+    is_default = name and size == signature(type(model)).parameters[name].default
+    if is_default and (size == 1 or not isinstance(n_clusters, str)):
+        model.set_params(**{name: "auto"})
+    return clusterer
 
 
 def get_size_parameter(clusterer: Any) -> tuple[str | None, int | None]:
-    """Return the name of the parameter for the cluster count, and its value if set."""
-    model = get_final_step(clusterer)
-    parameters = signature(type(model)).parameters
+    """Return the name of the cluster count's parameter, and its value unless "auto"."""
+    parameters = get_final_step(clusterer).get_params()
     name = "n_clusters" if "n_clusters" in parameters else "n_components"
-    if name not in parameters or (size := getattr(model, name)) is None:
+    if (size := parameters.get(name)) is None:
         return None, None
-    return name, None if size == parameters[name].default else size
+    return name, None if size == "auto" else size
 
 
 @config_context(transform_output="default")
