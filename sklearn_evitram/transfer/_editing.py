@@ -100,8 +100,7 @@ class EditingMixin:
         if not isinstance(before, np.ndarray):
             before = predictor.predict()
         elif len(before) != predictor.X.shape[0] or (
-            self._training_summary
-            and not is_training_data(predictor.X, self._training_summary)
+            self._training_summary and not is_training_data(self, X)
         ):
             raise ValueError(
                 f"X must be the {len(before)} training rows in their original order, "

@@ -20,7 +20,7 @@ from sklearn.preprocessing import StandardScaler
 
 from sklearn_evitram import EvidenceTransferClusterer, describe_clusters
 from sklearn_evitram.plotting import ClusterDescriptionDisplay
-from sklearn_evitram.transfer.reporting._effect_sizes import rank_features
+from sklearn_evitram.transfer.reporting import _description
 
 SEGMENTS = np.arange(300) % 3
 
@@ -129,26 +129,132 @@ def test_planted_columns_rank_first(model, convert):
         assert table.iloc[row["typical_rows"]].notna().all(axis=None)
 
 
+def describe_by(model, by, **params):
+    """Return the description with one row per segment, in the segments' order."""
+    description = pd.DataFrame(model.describe_clusters(make_table(), by=by, **params))
+    return description.loc[model.labels_[:3]].reset_index(drop=True)
+
+
 @pytest.mark.parametrize("convert", [np.asarray, pd.DataFrame, sparse.csr_array])
-def test_effect_sizes_match_closed_form(convert):
+def test_effect_sizes_match_closed_form(model, convert):
     X = np.random.default_rng(0).normal(size=(300, 4)) + SEGMENTS[:, None]
     if convert is not sparse.csr_array:
         X[::7, 1] = np.nan
         X += 1.7e9
-    findings, _ = rank_features(convert(X), SEGMENTS, 3, list("abcd"), 4)
+    actual = describe_by(model, convert(X), feature_names=list("abcd")).loc[2]
     inside, outside = X[SEGMENTS == 2], X[SEGMENTS != 2]
     spread = np.sqrt((np.nanvar(inside, 0) + np.nanvar(outside, 0)) / 2)
     expected = (np.nanmean(inside, 0) - np.nanmean(outside, 0)) / spread
-    actual = pd.DataFrame(findings[2])
-    assert list(actual["features"]) == ["abcd"[i] for i in np.argsort(-expected)]
+    assert actual["features"] == ["abcd"[i] for i in np.argsort(-expected)]
     assert_allclose(actual["effect_sizes"], np.sort(expected)[::-1], rtol=1e-4)
 
 
 def test_single_cluster_has_no_effects():
-    (findings,), _ = rank_features(make_table(), 0 * SEGMENTS, 1, None, 9)
-    findings = pd.DataFrame(findings)
-    assert_array_equal(findings["effect_sizes"], [0] * 8)
-    assert findings["other_means"].isna().all()
+    model = make_model(1).fit(make_table())
+    description = model.describe_clusters(make_table(), max_features=9)
+    assert_array_equal(description["effect_sizes"], [[0] * 8])
+    assert pd.isna(description["other_means"][0]).all()
+    texts = ["late parcel", "lost parcel", "parcel"] * 100
+    assert model.describe_clusters(make_table(), by=texts)["features"][0][0] == "parcel"
+
+
+def test_single_row_has_no_features(model):
+    description = model.describe_clusters(make_table()[1:2])
+    assert description["size"][model.labels_[1]] == 1
+    assert description["features"] == [[], [], []]
+
+
+def test_redundant_columns_are_skipped(model):
+    rng = np.random.default_rng(0)
+    height, has_phone = rng.normal(9 * (SEGMENTS == 0)), SEGMENTS != 0
+    by = pd.DataFrame(
+        {f"height_{i}": height * 2**i + rng.normal(0, 0.1, 300) for i in range(9)}
+        | {f"option_{i}": np.where(has_phone, "on", "no phone") for i in range(9)}
+        | {"age": rng.normal(1.0 * (SEGMENTS == 0))}
+    )
+    row = describe_by(model, by, max_features=3).loc[0]
+    assert [name.split("_")[0] for name in row["features"]] == [
+        "option",
+        "height",
+        "age",
+    ]
+    assert row["summary"].endswith("high age")
+
+
+def test_equal_summaries_name_their_difference():
+    X, y = make_blobs([40, 40, 300], centers=[[0, 0], [9, 0], [0, 9]], random_state=0)
+    model, rng = make_model().fit(X), np.random.default_rng(0)
+    by = pd.DataFrame({name: rng.normal(9.0 * (y < 2)) for name in "abc"})
+    by["tenure"] = rng.normal(np.array([-1, 1, 0])[y])
+    first, second = (model.labels_[y == group][0] for group in (0, 1))
+    summaries = model.describe_clusters(X, by=by)["summary"]
+    assert summaries[first].endswith(f"lower tenure than cluster {second}")
+    assert summaries[second].endswith(f"higher tenure than cluster {first}")
+    for by in (np.ones(380), ["hello"] * 380, y == 2):
+        assert len(set(model.describe_clusters(X, by=by)["summary"])) == 3
+
+
+def make_texts():
+    rng = np.random.default_rng(0)
+    topics = ["Credit score", "the phone bill", "\u8d26\u5355"]
+    openings = ["What is my", "Please check", "I can\u2019t see", "Hello, about"]
+    return [f"{rng.choice(openings)} {topics[segment]}?" for segment in SEGMENTS]
+
+
+@pytest.mark.parametrize(
+    "convert", [list, tuple, np.array, pd.Series, pl.Series, iter], ids=repr
+)
+def test_texts_give_phrases_and_examples(model, convert):
+    texts = make_texts()
+    if convert is iter:  # Missing texts, as pandas reads them.
+        convert, texts[:30] = pd.Series, [None] * 30
+    description = describe_by(model, convert(texts))
+    assert description["features"].str[0].tolist() == [
+        "credit score",
+        "phone bill",
+        "\u8d26\u5355",
+    ]
+    assert description["summary"][0].count("credit") == 1
+    for examples, rows in description[["examples", "typical_rows"]].to_numpy():
+        assert examples == [texts[row] for row in rows]
+        assert len(set(examples) - {None}) == 3
+
+
+def test_by_one_column(model):
+    plans = make_table()["plan"]
+    for by in (plans.astype("category"), plans.to_frame()):
+        assert describe_by(model, by)["summary"][0] == "plan = max"
+    assert describe_by(model, make_table()["visits"])["summary"][2] == "high visits"
+    texts = [f"{text} Ticket {row}" for row, text in enumerate(make_texts())]
+    description = describe_by(model, pd.DataFrame({"text": texts}))
+    assert description["features"][0][0] == "credit score"
+
+
+@pytest.mark.parametrize(
+    ("by", "error", "message"),
+    [
+        ("plan", TypeError, "not the name 'plan'"),
+        (["a"] * 5, ValueError, "by has 5 rows, but X has 300"),
+        ([""] * 300, ValueError, "nothing to describe"),
+        (make_table()["plan"][::-1], ValueError, "another order"),
+    ],
+)
+def test_invalid_by(model, by, error, message):
+    with pytest.raises(error, match=message):
+        model.describe_clusters(make_table(), by=by)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, pd.DataFrame, torch.tensor])
+def test_sample_estimates_exact_description(monkeypatch, convert):
+    X, _ = make_blobs([3000, 900, 40], 4, random_state=0)
+    model = make_model().fit(convert(X))
+    expected = model.describe_clusters(convert(X))
+    monkeypatch.setattr(_description, "MAX_ROW_COUNT", 1000)
+    actual = model.describe_clusters(convert(X))
+    assert actual["size"] == expected["size"]
+    for key in ("means", "other_means"):
+        assert_allclose(np.sort(actual[key]), np.sort(expected[key]), atol=0.2)
+    assert_array_equal(model.labels_[actual["typical_rows"]].T, [[0, 1, 2]] * 3)
 
 
 def test_training_rows_are_described_by_labels():

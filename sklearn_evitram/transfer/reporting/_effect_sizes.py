@@ -1,92 +1,173 @@
-"""Rank the columns of X by how much each cluster differs from the other rows."""
+"""Rank features by how much each cluster differs from the other rows."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import datetime
-from typing import Any
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import gen_batches
 
-from ..._utils.arrays import (
-    MAX_DENSE_VALUES,
-    make_indicator_matrix,
-    sample_rows,
-    to_dense,
-)
-from ...tables import (
-    MAX_FIT_ROW_COUNT,
-    USED_KINDS,
-    Column,
-    as_table,
-    format_values,
-    get_columns,
-    infer_column,
-    read_column,
-    to_float_array,
-)
+from ..._utils.arrays import compute_group_means, make_indicator_matrix, to_dense
+from ...tables import format_values, to_float_array
+from ._features import Block
 
 # The effect size of a column that is constant within the cluster and outside it.
 MAX_EFFECT_SIZE = 10.0
 # Cohen's threshold for a small effect; a smaller one is left out of the summary text.
 MIN_SUMMARY_EFFECT_SIZE = 0.2
-# Fits on one line of a printed DataFrame.
-SUMMARY_FEATURE_COUNT = 3
+# A feature is redundant beside one that explains two thirds of its variance.
+MAX_CORRELATION = (2 / 3) ** 0.5
+# Any two features that separate the same clusters are correlated, so that correlation
+# is measured within the clusters. This weight of the variance between the clusters
+# keeps it defined for features that are constant within each one.
+BETWEEN_CLUSTER_WEIGHT = 0.05
+# The standard error of a correlation is at most 0.02 at this size.
+MAX_CORRELATION_ROW_COUNT = 2500
+# Limits the search for features that are not redundant.
+MAX_CANDIDATE_COUNT = 200
 
 
-@dataclass
-class Contrast:
-    """Each cluster against the other rows, in arrays of shape (n_clusters, width)."""
+class Finding(NamedTuple):
+    """How a cluster differs from other rows in one feature."""
 
-    means: np.ndarray
-    other_means: np.ndarray
-    effect_sizes: np.ndarray
-
-
-def rank_features(
-    X: Any, labels: np.ndarray, n_clusters: int, feature_names: Any, count: int
-) -> tuple[list[list[dict[str, Any]]], np.ndarray]:
-    """Return each cluster's `count` largest effects, and each row's count of NaN."""
-    membership = sparse.csr_array(make_indicator_matrix(labels, n_clusters).T)
-    if (table := as_table(X)) is None:
-        X = sparse.csr_array(X) if sparse.issparse(X) else np.asanyarray(X)
-        names = _check_feature_names(feature_names, [None] * X.shape[1])
-        findings, missing_counts = _rank_matrix(X, names, membership, count)
-    else:
-        columns = get_columns(table)
-        names = _check_feature_names(feature_names, list(columns))
-        findings, missing_counts = _rank_table(columns, names, membership)
-    pairs = zip(findings, np.diff(membership.indptr), strict=True)
-    return [ranked[:count] if size else [] for ranked, size in pairs], missing_counts
+    feature: Any
+    category: Any
+    effect_size: float
+    mean: Any
+    other_mean: Any
+    is_term: bool
+    is_summary: bool = False  # Whether it is neither negligible nor redundant.
 
 
-def _check_feature_names(feature_names: Any, keys: list[Any]) -> list[Any]:
-    if feature_names is None:
-        return [key if isinstance(key, str) else f"x{i}" for i, key in enumerate(keys)]
-    if len(feature_names) != len(keys):
-        raise ValueError(
-            f"feature_names has {len(feature_names)} names, but X has {len(keys)} "
-            "columns."
+class FeatureRanking:
+    """The moments of each feature in each cluster, from weighted rows."""
+
+    def __init__(
+        self,
+        blocks: Sequence[Block],
+        labels: np.ndarray,
+        weights: np.ndarray,
+        n_clusters: int,
+    ) -> None:
+        blocks = blocks or [Block([], sparse.csc_array((len(labels), 0)))]
+        self.blocks, self.labels = blocks, labels % (n_clusters + 1)
+        # The last group holds the rows that are labeled -1.
+        membership = make_indicator_matrix(self.labels, n_clusters + 1).T * weights
+        self.missing_counts = np.zeros(len(labels), dtype=int)
+        parts = [self._compute_moments(b, sparse.csr_array(membership)) for b in blocks]
+        self.moments = np.concatenate([moments for moments, _ in parts], axis=2)
+        self.offsets = np.concatenate([offsets for _, offsets in parts])
+        self.totals = self.moments.sum(axis=1)
+        self.features = [(b, i) for b in blocks for i in range(len(b.names))]
+        self._get_residuals = cache(self._compute_residuals)
+
+    def _compute_moments(
+        self, block: Block, membership: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the (3, n_groups, width) counts, sums and squares, and the offsets."""
+        if sparse.issparse(block.values):
+            values, offsets = block.values, np.zeros(block.values.shape[1])
+            is_missing = np.zeros((values.shape[0], 1), bool) | block.is_missing
+        else:
+            values = to_float_array(block.values).astype(float)
+            # Subtracting an observed value keeps variances exact under a large offset.
+            offsets, is_missing = np.fmin.reduce(values), np.isnan(values)
+            values -= offsets
+            values[is_missing] = 0
+        self.missing_counts += is_missing.sum(axis=1)
+        terms = (1.0 - is_missing, values, values * values)
+        sums = np.broadcast_arrays(*(to_dense(membership @ term) for term in terms))
+        return np.array(sums), offsets
+
+    def _compute_residuals(self, index: int) -> np.ndarray:
+        """Return a unit vector whose inner products are the features' correlations."""
+        block, position = self.features[index]
+        rows = slice(None, None, 1 + len(self.labels) // MAX_CORRELATION_ROW_COUNT)
+        values = to_dense(block.values[:, position : position + 1][rows])
+        values, labels = to_float_array(values)[:, 0].astype(float), self.labels[rows]
+        is_known = ~np.isnan(values)
+        if not is_known.any():
+            return np.zeros(len(values))
+        values = np.where(is_known, values - values[is_known].mean(), 0)
+        means = compute_group_means(values[is_known, None], labels[is_known])[:, 0]
+        values[is_known] -= (1 - BETWEEN_CLUSTER_WEIGHT**0.5) * means[labels[is_known]]
+        return values / (np.linalg.norm(values) or 1)
+
+    def _is_redundant(self, index: int, other: int) -> bool:
+        (block, position), other_position = (
+            self.features[index],
+            self.features[other][1],
         )
-    return [str(name) for name in feature_names]
+        if block.words and block.words[position] & block.words[other_position]:
+            return True
+        correlation = self._get_residuals(index) @ self._get_residuals(other)
+        return bool(abs(correlation) > MAX_CORRELATION)
+
+    def _iter_findings(
+        self, cluster: int, outside: np.ndarray
+    ) -> Iterator[tuple[int, Finding]]:
+        """Yield the features by relevance, with one category per column."""
+        means, other_means, effect_sizes = _compare(self.moments[:, cluster], outside)
+        first = self.blocks[0]
+        if first.words:
+            scores = _score_phrases(first, means, other_means, outside[0])
+        elif first.is_term:  # The terms that a cluster lacks do not describe it.
+            scores = effect_sizes
+        else:  # Of two complementary categories, the one that the cluster has is first.
+            scores = np.abs(effect_sizes) + 1e-6 * (effect_sizes > 0)
+        described = set()
+        for index in np.argsort(-scores, kind="stable"):
+            block, position = self.features[index]
+            if id(block) in described or (block.words and scores[index] <= 0):
+                continue
+            values = np.array([means[index], other_means[index]]) + self.offsets[index]
+            category = None
+            if block.categories:
+                described.add(id(block))
+                category = block.categories[position]
+            elif block.column:
+                values = format_values(block.column, values)
+            name, effect_size = block.names[position], float(effect_sizes[index])
+            mean, other_mean = values.tolist()
+            yield (
+                index,
+                Finding(name, category, effect_size, mean, other_mean, block.is_term),
+            )
+
+    def rank_features(self, cluster: int, count: int) -> list[Finding]:
+        """Return `count` features; redundant and negligible ones only fill the list."""
+        if not self.moments[0, cluster].any():
+            return []
+        selected: list[int] = []
+        findings: list[Finding] = []
+        outside = self.totals - self.moments[:, cluster]
+        for index, finding in self._iter_findings(cluster, outside):
+            is_summary = abs(
+                finding.effect_size
+            ) >= MIN_SUMMARY_EFFECT_SIZE and not any(
+                self._is_redundant(index, other) for other in selected
+            )
+            selected += [index] * is_summary
+            findings.append(finding._replace(is_summary=is_summary))
+            if len(selected) == count or len(findings) >= count + MAX_CANDIDATE_COUNT:
+                break
+        order = sorted(range(len(findings)), key=lambda i: not findings[i].is_summary)
+        return [findings[i] for i in sorted(order[:count])]
+
+    def find_difference(self, cluster: int, other: int) -> Finding | None:
+        """Return the feature that best tells `cluster` from the cluster `other`."""
+        _, finding = next(
+            self._iter_findings(cluster, self.moments[:, other]), (0, None)
+        )
+        return finding if finding and finding.effect_size else None
 
 
-def _compute_contrast(
-    blocks: Iterator[tuple[sparse.csr_array, Any, Any]], offset: Any = 0.0
-) -> Contrast:
-    """Compute Cohen's d from blocks of (membership, values - offset, known mask).
+def _compare(inside: np.ndarray, outside: np.ndarray) -> list[np.ndarray]:
+    """Return the means of two sets of rows and Cohen's d, from their moments.
 
     The two variances are averaged, not pooled: pooling would make any rare value in a
     small cluster a large effect.
     """
-    inside = outside = np.zeros(())
-    for membership, values, is_known in blocks:
-        terms = (is_known, values, values * values)
-        sums = np.broadcast_arrays(*(to_dense(membership @ term) for term in terms))
-        totals = np.broadcast_arrays(*(term.sum(axis=0) for term in terms))
-        inside = inside + np.array(sums)
-        outside = outside + np.array(totals)[:, None] - sums
     with np.errstate(divide="ignore", invalid="ignore"):
         means, squares = inside[1:] / inside[0]
         other_means, other_squares = outside[1:] / np.where(
@@ -96,125 +177,18 @@ def _compute_contrast(
         differences = means - other_means
         floor = np.abs(differences) / MAX_EFFECT_SIZE
         effect_sizes = differences / np.maximum(np.sqrt(variances.clip(0)), floor)
-    return Contrast(means + offset, other_means + offset, np.nan_to_num(effect_sizes))
+    return [means, other_means, np.nan_to_num(effect_sizes)]
 
 
-def _contrast_dense(
-    X: np.ndarray, membership: sparse.csr_array
-) -> tuple[Contrast, np.ndarray]:
-    """Return the contrast of each column of X, and the number of NaN in each row."""
-    batches = list(gen_batches(len(X), max(1, MAX_DENSE_VALUES // 4 // X.shape[1])))
-    # Subtracting an observed value keeps the variances exact under a large offset.
-    offset = np.nan_to_num(np.fmin.reduce(to_float_array(X[batches[0]]).astype(float)))
-    missing_counts = np.zeros(len(X), dtype=int)
+def _score_phrases(
+    block: Block, shares: np.ndarray, other_shares: np.ndarray, other_counts: np.ndarray
+) -> np.ndarray:
+    """Return each phrase's term of the divergence of a cluster from the other rows.
 
-    def iter_blocks() -> Iterator[tuple[sparse.csr_array, Any, Any]]:
-        for batch in batches:
-            values = to_float_array(X[batch]).astype(float) - offset
-            is_missing = np.isnan(values)
-            missing_counts[batch] = is_missing.sum(axis=1)
-            yield membership[:, batch], np.nan_to_num(values), 1.0 - is_missing
-
-    return _compute_contrast(iter_blocks(), offset), missing_counts
-
-
-def _get_finding(
-    contrast: Contrast, cluster: int, index: int, name: Any
-) -> dict[str, Any]:
-    return {
-        "features": name,
-        "categories": None,
-        "effect_sizes": float(contrast.effect_sizes[cluster, index]),
-        "means": float(contrast.means[cluster, index]),
-        "other_means": float(contrast.other_means[cluster, index]),
-    }
-
-
-def _rank_matrix(
-    X: Any, names: list[Any], membership: sparse.csr_array, count: int
-) -> tuple[list[list[dict[str, Any]]], np.ndarray]:
-    is_term = sparse.issparse(X)
-    if is_term:
-        block = (membership, X.astype(np.float64), np.ones((X.shape[0], 1)))
-        contrast = _compute_contrast(iter([block]))
-        missing_counts = np.zeros(X.shape[0], dtype=int)
-    else:
-        contrast, missing_counts = _contrast_dense(X, membership)
-    # The terms that a cluster uses describe it; those that it lacks do not.
-    scores = contrast.effect_sizes if is_term else np.abs(contrast.effect_sizes)
-    findings = [
-        [
-            _get_finding(contrast, cluster, index, names[index]) | {"is_term": is_term}
-            for index in np.argsort(-row, kind="stable")[:count]
-        ]
-        for cluster, row in enumerate(scores)
-    ]
-    return findings, missing_counts
-
-
-def _rank_table(
-    columns: dict[Any, Any], names: list[Any], membership: sparse.csr_array
-) -> tuple[list[list[dict[str, Any]]], np.ndarray]:
-    n_clusters, n_samples = membership.shape
-    findings: list[list[dict[str, Any]]] = [[] for _ in range(n_clusters)]
-    missing_counts = np.zeros(n_samples, dtype=int)
-    rows = sample_rows(n_samples, MAX_FIT_ROW_COUNT, seed=0)
-    for name, values in zip(names, columns.values(), strict=True):
-        column = infer_column(name, values[rows], n_samples)
-        if column["kind"] in USED_KINDS:
-            numbers = read_column(column, values)
-            missing_counts += np.isnan(numbers)
-            for cluster, finding in enumerate(
-                _describe_column(column, numbers, membership)
-            ):
-                findings[cluster].append(finding)
-    for ranked in findings:
-        ranked.sort(key=lambda finding: -abs(finding["effect_sizes"]))
-    return findings, missing_counts
-
-
-def _describe_column(
-    column: Column, numbers: np.ndarray, membership: sparse.csr_array
-) -> Iterator[dict[str, Any]]:
-    """Yield each cluster's finding: for categories, the one with the largest effect."""
-    categories = {"categorical": column["categories"], "boolean": [False, True]}.get(
-        column["kind"]
-    )
-    if categories is None:
-        contrast, _ = _contrast_dense(numbers[:, None], membership)
-        for cluster in range(membership.shape[0]):
-            finding = _get_finding(contrast, cluster, 0, column["name"])
-            for key in ("means", "other_means"):
-                finding[key] = format_values(column, np.array(finding[key])).item()
-            yield finding
-        return
-    codes = np.nan_to_num(numbers, nan=-1).astype(int)
-    indicators = make_indicator_matrix(codes, len(categories))
-    is_known = 1.0 - np.isnan(numbers)[:, None]
-    contrast = _compute_contrast(iter([(membership, indicators, is_known)]))
-    for cluster, effect_sizes in enumerate(contrast.effect_sizes):
-        # Of two complementary categories, this selects the one that the cluster has.
-        index = int(np.argmax(np.abs(effect_sizes) + 1e-6 * (effect_sizes > 0)))
-        finding = _get_finding(contrast, cluster, index, column["name"])
-        yield finding | {"categories": categories[index]}
-
-
-def format_summary(findings: list[dict[str, Any]]) -> str:
-    """Return the largest effects of one cluster as text."""
-    phrases = []
-    for finding in findings[:SUMMARY_FEATURE_COUNT]:
-        name, effect_size = finding["features"], finding["effect_sizes"]
-        is_higher = effect_size > 0
-        if abs(effect_size) < MIN_SUMMARY_EFFECT_SIZE:
-            continue
-        if finding["categories"] is not None:
-            phrases.append(
-                f"{name} {'=' if is_higher else '!='} {finding['categories']}"
-            )
-        elif finding.get("is_term") and is_higher:
-            phrases.append(name)
-        elif isinstance(finding["means"], datetime):
-            phrases.append(f"{'late' if is_higher else 'early'} {name}")
-        else:
-            phrases.append(f"{'high' if is_higher else 'low'} {name}")
-    return ", ".join(phrases)
+    Unlike Cohen's d, it is low for a word that is frequent in every cluster. With no
+    other rows, it is the phrase's frequency.
+    """
+    if not other_counts.any():
+        return shares * block.priorities
+    prior = 1 / other_counts
+    return shares * np.log((shares + prior) / (other_shares + prior)) * block.priorities

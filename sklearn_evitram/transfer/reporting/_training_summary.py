@@ -9,6 +9,7 @@ from scipy import sparse
 from ..._utils.arrays import make_indicator_matrix, sample_rows
 from ..._utils.evidence import LINK_ROLES, Source, get_known_mask
 from ...tables import to_host
+from ._sampling import count_rows, take_rows
 
 # Fits on one line of a printed DataFrame.
 EVIDENCE_CATEGORY_COUNT = 5
@@ -24,7 +25,7 @@ def summarize_training_rows(
     """Return what `describe_clusters` needs to describe a fit without its evidence."""
     return {
         "n_samples": len(labels),
-        "checksums": _compute_checksums(matrix),
+        "checksums": _compute_checksums(matrix[_get_checksum_rows(len(labels))]),
         "compositions": summarize_evidence(labels, labels.max() + 1, sources, tables),
         "samples": [_sample_entries(table) for table in tables],
     }
@@ -54,19 +55,24 @@ def restore_evidence(
     ]
 
 
+def _get_checksum_rows(n_samples: int) -> np.ndarray:
+    return np.arange(0, n_samples, 1 + n_samples // CHECKSUM_ROW_COUNT)
+
+
 def _compute_checksums(matrix: Any) -> np.ndarray:
-    """Return a fixed random projection of evenly spaced rows."""
-    rows = to_host(matrix[:: 1 + matrix.shape[0] // CHECKSUM_ROW_COUNT])
-    return rows @ np.random.default_rng(0).random(matrix.shape[1])
+    """Return a fixed random projection of each row."""
+    return to_host(matrix) @ np.random.default_rng(0).random(matrix.shape[1])
 
 
-def is_training_data(matrix: Any, training: dict[str, Any] | None) -> bool:
-    """Return whether the converted X is that of the fit, in the same order."""
-    if training is None or training["n_samples"] != matrix.shape[0]:
+def is_training_data(clusterer: Any, X: Any) -> bool:
+    """Return whether X is that of the fit, in the same order; it encodes few rows."""
+    training = clusterer._training_summary
+    if training is None or hasattr(X, "dask") or training["n_samples"] != count_rows(X):
         return False
+    sample = take_rows(X, _get_checksum_rows(training["n_samples"]))
     expected = training["checksums"]
-    error = np.abs(_compute_checksums(matrix) - expected).max()
-    return bool(error <= 1e-5 * np.ptp(expected))
+    actual = _compute_checksums(clusterer._make_predictor(sample).X)
+    return bool(np.abs(actual - expected).max() <= 1e-5 * np.ptp(expected))
 
 
 def summarize_evidence(
