@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from contextlib import suppress
+from itertools import product
 from typing import Any, TypedDict
 
 import narwhals as nw
@@ -25,6 +26,13 @@ MAX_CATEGORY_COUNT = 64
 MIN_CATEGORY_COVERAGE = 0.25
 # In fewer rows, all values of a measurement can be distinct and consecutive by chance.
 MIN_IDENTIFIER_ROW_COUNT = 20
+# Row numbers stay identifiers when a few rows are repeated.
+MIN_IDENTIFIER_DISTINCT_FRACTION = 0.97
+# Such as 998 for "refused" and 999 for "unknown", at each end of a column's range.
+MAX_PLACEHOLDER_COUNT = 2
+# With fewer values a column may be a list of tiers, such as 10, 20 and 100. A gap
+# before a placeholder must then be this multiple of their range.
+MIN_MEASUREMENT_VALUE_COUNT = 10
 # Text is a misformatted quantity if this fraction of its distinct values look like one,
 MIN_FORMATTED_FRACTION = 0.8
 # and if it has more distinct values than a rating scale such as "1", ..., "5+".
@@ -55,6 +63,10 @@ class Column(TypedDict):
     categories: list[Any]
     # Whether categories that differ only in case or whitespace are distinct.
     is_case_sensitive: bool
+    # Whether `categories` are in their declared order, and are encoded by rank.
+    is_ordered: bool
+    # The numbers that are read as missing.
+    placeholders: list[float]
 
 
 def infer_column(name: Any, values: Any, n_samples: int) -> Column:
@@ -65,6 +77,8 @@ def infer_column(name: Any, values: Any, n_samples: int) -> Column:
         missing_fraction=0.0,
         categories=[],
         is_case_sensitive=False,
+        is_ordered=False,
+        placeholders=[],
     )
     is_declared = has_categorical_dtype(values)
     column["kind"] = "categorical" if is_declared else _infer_kind(column, values)
@@ -81,17 +95,46 @@ def infer_column(name: Any, values: Any, n_samples: int) -> Column:
         column["kind"] = "constant"
     elif column["kind"] == "numeric" and is_identifier(name, known, n_samples):
         column["kind"] = "identifier"
+    elif column["kind"] == "numeric":
+        column["placeholders"] = _find_placeholders(known)
+        column["missing_fraction"] += np.isin(numbers, column["placeholders"]).mean()
     return column
 
 
+def _find_placeholders(known: np.ndarray) -> list[float]:
+    """Return repeated extreme values that are further from the rest than its range.
+
+    They must be a minority, and nonzero: amounts are often exactly 0.
+    """
+    values, counts = np.unique_counts(known)
+    is_candidate = (counts > 1) & (values != 0)
+    end_counts = range(MAX_PLACEHOLDER_COUNT, -1, -1)
+    for start, high_count in product(end_counts, end_counts):
+        stop = len(values) - high_count
+        outer = [*range(start), *range(stop, len(values))]
+        if stop - start < 2 or not is_candidate[outer].all():
+            continue
+        low, high = values[start], values[stop - 1]
+        gaps = np.maximum(low - values[outer], values[outer] - high)
+        is_measurement = stop - start >= MIN_MEASUREMENT_VALUE_COUNT
+        min_gap = (high - low) * (1 if is_measurement else MIN_MEASUREMENT_VALUE_COUNT)
+        if (gaps > min_gap).all() and 2 * counts[outer].sum() < len(known):
+            return values[outer].tolist()
+    return []
+
+
 def is_identifier(name: Any, numbers: np.ndarray, n_samples: int) -> bool:
-    """Return whether distinct integers are row numbers, or are named as an ID."""
+    """Return whether integers are row numbers, or are many and named as an ID."""
     if len(numbers) < MIN_IDENTIFIER_ROW_COUNT or (numbers % 1).any():
         return False
+    distinct_count = len(np.unique(numbers))
+    if _IDENTIFIER_NAME.search(str(name)):
+        return distinct_count >= MIN_IDENTIFIER_ROW_COUNT
     # Filtering a table leaves gaps in its row numbers.
-    is_dense = np.ptp(numbers) < 2 * n_samples
-    is_candidate = is_dense or bool(_IDENTIFIER_NAME.search(str(name)))
-    return is_candidate and len(np.unique(numbers)) == len(numbers)
+    is_dense = bool(np.ptp(numbers) < 2 * n_samples)
+    return is_dense and distinct_count >= MIN_IDENTIFIER_DISTINCT_FRACTION * len(
+        numbers
+    )
 
 
 def _get_label(column: Column) -> str:
@@ -109,8 +152,14 @@ def _factorize_column(column: Column, values: Any) -> tuple[list[Any], np.ndarra
         ) from error
 
 
+def _has_numeric_dtype(values: Any) -> bool:
+    if isinstance(values, nw.Series):
+        return values.dtype.is_numeric()
+    return isinstance(values, np.ndarray) and values.dtype.kind in "iuf"
+
+
 def _infer_kind(column: Column, values: Any) -> str:
-    if isinstance(values, nw.Series) and values.dtype.is_numeric():
+    if _has_numeric_dtype(values):
         return "numeric"
     if isinstance(values, nw.Series) and values.dtype == nw.Duration:
         return "duration"
@@ -170,6 +219,15 @@ def _infer_categories(column: Column, values: Any, n_samples: int) -> None:
         counts[key] += int(value_counts[index])
         spelling_of.setdefault(key, distinct[index])
     column["missing_fraction"] = counts.pop(None, 0) / len(inverse)
+    if len(counts) > 1 and (order := _get_category_order(values)):
+        column["categories"], column["is_ordered"] = order, True
+        return
+    if (
+        _IDENTIFIER_NAME.search(str(column["name"]))
+        and len(counts) > MAX_CATEGORY_COUNT
+    ):
+        column["kind"] = "identifier"
+        return
     repeated = {key: n for key, n in counts.most_common(MAX_CATEGORY_COUNT) if n > 1}
     if (
         len(counts) > 1
@@ -192,15 +250,55 @@ def _infer_categories(column: Column, values: Any, n_samples: int) -> None:
     column["categories"] = [spelling_of[key] for key in keys if key in repeated]
 
 
+def _get_category_order(values: Any) -> list[Any]:
+    """Return the categories of a Series with an ordered dtype, and otherwise []."""
+    # narwhals gives the dtype Enum to an ordered pandas categorical too.
+    if not (isinstance(values, nw.Series) and isinstance(values.dtype, nw.Enum)):
+        return []
+    order, _ = factorize(values.dtype.categories, "categories")
+    # Every polars Enum is ordered; an alphabetical one only lists the allowed values.
+    return [] if values.implementation.is_polars() and order == sorted(order) else order
+
+
+def _match_categories(column: Column, distinct: list[Any]) -> list[float]:
+    """Return the code of each value, -1 if it is unseen, and NaN if it is missing."""
+    keys = [_get_key(column, value) for value in column["categories"]]
+    code_of = {None: np.nan} | {key: code for code, key in enumerate(keys)}
+    codes = [code_of.get(_get_key(column, value), -1) for value in distinct]
+    # read_csv parses the code "01" as 1 in a file whose codes all look like numbers.
+    numbers = np.array([_parse_code(value) for value in column["categories"]])
+    for index, value in enumerate(distinct):
+        if codes[index] != -1 and isinstance(value, str):
+            continue
+        matches = np.flatnonzero(numbers == _parse_code(value))
+        if len(matches) == 1 and codes[index] == -1:
+            codes[index] = matches[0]
+        elif len(matches) > 1 and value not in column["categories"]:
+            candidates = [column["categories"][match] for match in matches]
+            raise ValueError(
+                f"{_get_label(column)} holds {value!r}, which could be any of the "
+                f"categories {candidates}. Read the column as text."
+            )
+    return codes
+
+
+def _parse_code(value: Any) -> float:
+    with suppress(ValueError):
+        # Beyond this limit, float64 does not distinguish consecutive integers.
+        if abs(number := parse_number(value)) < 2**53:
+            return number
+    return np.nan
+
+
 def read_column(column: Column, values: Any) -> np.ndarray:
     """Return `values` as float64, with NaN where they are missing.
 
     Dates and durations are in seconds. A category is its index in the column's
-    categories, or -1 if it is not among them.
+    categories, or -1 if it is not among them; an unseen ordered category is missing.
     """
     kind, is_series = column["kind"], isinstance(values, nw.Series)
-    if is_series and kind == "numeric" and values.dtype.is_numeric():
-        numbers = values.cast(nw.Float64).to_numpy()
+    if kind == "numeric" and _has_numeric_dtype(values):
+        numbers = np.asarray(values.cast(nw.Float64) if is_series else values, float)
     elif is_series and kind == "datetime" and values.dtype in (nw.Date, nw.Datetime):
         numbers = values.dt.timestamp("us").cast(nw.Float64).to_numpy() / 1e6
     elif is_series and kind == "duration" and values.dtype == nw.Duration:
@@ -208,9 +306,7 @@ def read_column(column: Column, values: Any) -> np.ndarray:
     else:
         distinct, inverse = _factorize_column(column, values)
         if kind == "categorical":
-            keys = (_get_key(column, value) for value in column["categories"])
-            code_of = {None: np.nan} | {key: code for code, key in enumerate(keys)}
-            parsed = [code_of.get(_get_key(column, value), -1) for value in distinct]
+            parsed = _match_categories(column, distinct)
         else:
             parsed = [_parse_value(column, value) for value in distinct]
         numbers = np.array(parsed, dtype=np.float64)[inverse]
@@ -218,6 +314,8 @@ def read_column(column: Column, values: Any) -> np.ndarray:
         raise ValueError(
             f"{_get_label(column)} contains infinity. Use NaN for a missing value."
         )
+    if missing_values := [-1] if column["is_ordered"] else column["placeholders"]:
+        return np.where(np.isin(numbers, missing_values), np.nan, numbers)
     return numbers
 
 
@@ -241,8 +339,11 @@ def format_values(column: Column, numbers: np.ndarray) -> np.ndarray:
     """Invert `read_column`, for `numbers` without NaN."""
     match column["kind"]:
         case "categorical":
+            categories = column["categories"]
+            if column["is_ordered"]:
+                numbers = numbers.round().clip(0, len(categories) - 1)
             # The index -1 selects None.
-            return np.array([*column["categories"], None], object)[numbers.astype(int)]
+            return np.array([*categories, None], object)[numbers.astype(int)]
         case "boolean":
             return numbers > 0.5
         case "datetime":

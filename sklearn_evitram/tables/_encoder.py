@@ -1,26 +1,25 @@
 """Convert a table with mixed column types or missing values to a numeric matrix.
 
-Numeric input keeps its units, and only its NaN are imputed. In a mixed table,
-quantities are standardized, categories are one-hot encoded, and identifiers, constants
-and free text are ignored.
+A numeric array keeps its units, and only its NaN are imputed. In a table, quantities
+are standardized, categories are one-hot encoded, and identifiers, constants and free
+text are ignored.
 """
 
 from typing import Any
 
 import narwhals as nw
 import numpy as np
-from scipy import sparse
+from narwhals.dependencies import is_pandas_dataframe
+from scipy import sparse, stats
 from sklearn.decomposition import PCA
 from sklearn.utils import check_array, gen_batches
 
 from .._utils.arrays import MAX_DENSE_VALUES, sample_rows
 from ._columns import (
-    MIN_IDENTIFIER_ROW_COUNT,
     USED_KINDS,
     Column,
     format_values,
     infer_column,
-    is_identifier,
     read_column,
 )
 from ._imputation import fit_imputer, impute_in_place
@@ -28,11 +27,20 @@ from ._scaling import fit_scaling, scale_values, unscale_values
 
 # Enough rows to estimate the frequency of a 1% category to within a tenth.
 MAX_FIT_ROW_COUNT = 10_000
+# A very wide table is sampled down to this many rows, to bound the memory.
+MIN_FIT_ROW_COUNT = 1000
+# A numeric frame this wide holds pixels, an embedding or a spectrum. Its columns are
+# only rescaled, and all are kept, because a custom module may rely on their layout.
+MIN_MATRIX_WIDTH = 64
+# Components stay nearly uncorrelated after rows are filtered or batches corrected.
+MAX_COMPONENT_CORRELATION = 0.1
 # A wider encoding is projected on principal components, as the clusterer would do.
 MAX_OUTPUT_WIDTH = 64
 # Fewer components keep the matrix of a long table within 128 MB, down to this width.
 MAX_OUTPUT_VALUES = 2**25
 MIN_OUTPUT_WIDTH = 32
+
+_NARROW_DTYPES = {nw.Float32(), nw.Float16()}
 
 type TableState = dict[str, Any]
 
@@ -40,33 +48,52 @@ type TableState = dict[str, Any]
 def fit_table_encoder(X: Any, seed: int) -> TableState | None:
     """Return the state that `encode_table` needs, or None if X can be used as it is."""
     table = as_table(X)
-    if table is None or _is_numeric_frame(table, seed):
+    if table is None:
         return _fit_numeric_encoder(X, seed)
-    n_samples = len(table)
-    sample = table[sample_rows(n_samples, MAX_FIT_ROW_COUNT, seed)]
-    columns = [infer_column(*item, n_samples) for item in get_columns(sample).items()]
+    n_samples, n_columns = table.shape
+    size = np.clip(MAX_DENSE_VALUES // n_columns, MIN_FIT_ROW_COUNT, MAX_FIT_ROW_COUNT)
+    sample = table[sample_rows(n_samples, size, seed)]
+    is_frame, is_numeric = isinstance(table, nw.DataFrame), _is_numeric_frame(table)
+    sampled_columns = get_columns(sample)
+    columns = [infer_column(*item, n_samples) for item in sampled_columns.items()]
+    is_mixed = not is_numeric and not all(
+        map(_holds_numbers, columns, sampled_columns.values())
+    )
+    is_matrix = not is_mixed and n_columns >= MIN_MATRIX_WIDTH
+    # If every column holds distinct, consecutive integers, they are ranks.
+    has_features = any(column["kind"] in USED_KINDS for column in columns)
+    for column in columns:
+        is_restored = is_matrix and column["kind"] in ("constant", "empty")
+        if is_restored or (is_numeric and not has_features):
+            column["kind"], column["categories"] = "numeric", []
+        if not (is_frame or is_mixed):
+            column["placeholders"] = []
     if not any(column["kind"] in USED_KINDS for column in columns):
         kinds = {column["name"]: column["kind"] for column in columns}
         raise ValueError(
             f"X has no column to cluster on among {kinds}, with n_samples={n_samples}. "
             "Convert text with a vectorizer such as TfidfVectorizer."
         )
+    is_narrow = is_numeric and set(table.schema.dtypes()) <= _NARROW_DTYPES
     state: TableState = {
         "columns": columns,
-        "is_mixed": not all(map(_holds_numbers, columns, get_columns(sample).values())),
-        "backend": str(table.implementation)
-        if isinstance(table, nw.DataFrame)
-        else None,
+        "is_mixed": is_mixed,
+        "dtype": "float32" if is_mixed or is_narrow else "float64",
+        "backend": str(table.implementation) if is_frame else None,
+        "scaling": None,
         "pca": None,
     }
-    values = _read_used_columns(state, sample)
+    values = _read_used_columns(state, sample, is_numeric)
     values = values[~np.isnan(values).all(axis=1)]
-    if state["is_mixed"]:
-        state["scaling"] = fit_scaling(_get_used_columns(state), values)
+    if not len(values):
+        raise ValueError("X contains only NaN.")
+    if is_mixed or (is_frame and not _are_principal_components(values)):
+        used_columns = _get_used_columns(state)
+        state["scaling"] = fit_scaling(used_columns, values, is_linear=is_matrix)
         values = scale_values(state["scaling"], values)
     state["imputer"] = fit_imputer(values, seed)
     width = min(max(MAX_OUTPUT_VALUES // n_samples, MIN_OUTPUT_WIDTH), MAX_OUTPUT_WIDTH)
-    if state["is_mixed"] and values.shape[1] > width:
+    if is_mixed and values.shape[1] > width:
         values = values[sample_rows(len(values), _get_batch_size(state), seed)]
         impute_in_place(state["imputer"], values)
         pca = PCA(min(width, len(values)), random_state=seed)
@@ -74,21 +101,43 @@ def fit_table_encoder(X: Any, seed: int) -> TableState | None:
     return state
 
 
-def encode_table(state: TableState, X: Any) -> np.ndarray:
-    """Return X as a matrix without NaN; columns are matched by position.
+def _are_principal_components(values: np.ndarray) -> bool:
+    """Return whether columns are uncorrelated and signed, with decreasing variance.
 
-    The dtype is float32 for a mixed table. Numeric input keeps its precision.
+    Their variances are then information, which standardizing would erase.
     """
+    values = values[:, :MIN_MATRIX_WIDTH]
+    is_signed = (np.nanmin(values, axis=0) < 0) & (np.nanmax(values, axis=0) > 0)
+    if len(is_signed) < 2 or np.mean(is_signed) <= 0.5:
+        return False
+    values = np.nan_to_num(values / np.nanmax(np.abs(values)))
+    spreads = values.std(axis=0)
+    if not spreads.all():
+        return False
+    correlations = abs(np.corrcoef(values.T)[np.triu_indices(len(spreads), 1)])
+    trend = stats.kendalltau(spreads, -np.arange(len(spreads)), alternative="greater")
+    # A few columns can be in order by chance, so they must be exact up to rounding.
+    errors = np.r_[correlations, abs(values.mean(axis=0)) / spreads]
+    tolerance = 1e-3 if len(values) < MAX_FIT_ROW_COUNT else 4 / np.sqrt(len(values))
+    if errors.max() < tolerance and (np.diff(spreads) <= tolerance * spreads[1:]).all():
+        return True
+    is_ordered = trend.statistic > 0.5 and trend.pvalue < 1e-3
+    return is_ordered and np.median(correlations) < MAX_COMPONENT_CORRELATION
+
+
+def encode_table(state: TableState, X: Any) -> np.ndarray:
+    """Return X as a matrix without NaN; columns are matched by position."""
     if state["columns"] is None:
         matrix = to_float_array(X, copy=True)
         impute_in_place(state["imputer"], matrix)
         return matrix
     table, pca = to_table(X), state["pca"]
     width = len(state["imputer"]["center"]) if pca is None else pca.n_components_
-    matrix = np.empty((len(table), width), "f4" if state["is_mixed"] else "f8")
+    matrix = np.empty((len(table), width), state["dtype"])
+    is_numeric = not state["is_mixed"] and _is_numeric_frame(table)
     for batch in gen_batches(len(table), _get_batch_size(state)):
-        values = _read_used_columns(state, table[batch])
-        if state["is_mixed"]:
+        values = _read_used_columns(state, table[batch], is_numeric)
+        if state["scaling"]:
             values = scale_values(state["scaling"], values)
         impute_in_place(state["imputer"], values)
         matrix[batch] = values if pca is None else pca.transform(values)
@@ -120,7 +169,7 @@ def decode_table(state: TableState, matrix: np.ndarray) -> Any:
     if state["columns"] is None:
         return matrix
     values = matrix if state["pca"] is None else state["pca"].inverse_transform(matrix)
-    if state["is_mixed"]:
+    if state["scaling"]:
         values = unscale_values(state["scaling"], values)
     used_values = iter(values.T)
     decoded: dict[Any, Any] = {}
@@ -141,17 +190,25 @@ def decode_table(state: TableState, matrix: np.ndarray) -> Any:
 
 def build_column_report(state: TableState | None, names: Any) -> dict[str, list[Any]]:
     """Return the kind and the encoding of each of the columns called `names`."""
-    if state is None or state["columns"] is None:
-        kinds, encodings = ["numeric"] * len(names), ["unchanged"] * len(names)
-        fractions = np.zeros(len(names)) if state is None else state["missing_fraction"]
-    else:
-        columns = state["columns"]
+    kinds, encodings = ["numeric"] * len(names), ["unchanged"] * len(names)
+    weights, fractions = np.ones(len(names)), np.zeros(len(names))
+    if state is not None and state["columns"] is None:
+        fractions = state["missing_fraction"]
+    elif state is not None:
+        columns, scaling = state["columns"], state["scaling"]
         kinds = [column["kind"] for column in columns]
-        encodings = [_describe_encoding(state, column) for column in columns]
         fractions = np.array([column["missing_fraction"] for column in columns])
-    weights = np.array([encoding != "ignored" for encoding in encodings], dtype=float)
-    if state is not None and "scaling" in state:
-        weights[weights > 0] = state["scaling"]["column_weights"]
+        is_used = np.isin(kinds, USED_KINDS)
+        weights[~is_used] = 0
+        is_log = np.zeros(len(columns), dtype=bool)
+        if scaling:
+            weights[is_used] = scaling["column_weights"]
+            quantities = np.flatnonzero(is_used)[~scaling["is_one_hot"]]
+            is_log[quantities] = scaling["parameters"][1] > 0
+        labels = np.where(
+            is_log, "logarithm", "standardized" if scaling else "unchanged"
+        )
+        encodings = list(map(_describe_encoding, columns, labels.tolist()))
     return {
         "column": list(names),
         "kind": kinds,
@@ -161,14 +218,16 @@ def build_column_report(state: TableState | None, names: Any) -> dict[str, list[
     }
 
 
-def _describe_encoding(state: TableState, column: Column) -> str:
+def _describe_encoding(column: Column, quantity_encoding: str) -> str:
     if column["kind"] not in USED_KINDS:
         return "ignored"
-    if not state["is_mixed"]:
-        return "unchanged"
     if column["kind"] == "categorical":
-        return f"one-hot, {len(column['categories'])} categories"
-    return "indicator" if column["kind"] == "boolean" else "standardized"
+        encoding = "ordinal" if column["is_ordered"] else "one-hot"
+        return f"{encoding}, {len(column['categories'])} categories"
+    if column["kind"] == "boolean" and quantity_encoding != "unchanged":
+        return "indicator"
+    notes = [f", {value:.15g} is missing" for value in column["placeholders"]]
+    return quantity_encoding + "".join(notes)
 
 
 # Containers
@@ -178,7 +237,11 @@ def as_table(X: Any) -> Any:
     """Return a narwhals DataFrame, a 2-D array with text, or None for other input."""
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame):
-        return frame if all(frame.shape) else None
+        # A pandas frame of sparse columns has this accessor, and is a sparse matrix.
+        is_sparse = (
+            is_pandas_dataframe(X) and "sparse" not in X and hasattr(X, "sparse")
+        )
+        return frame if all(frame.shape) and not is_sparse else None
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "OU":
         X = np.asarray(X, dtype=object)
     is_table = isinstance(X, np.ndarray) and X.dtype.kind in "OUT" and X.ndim == 2
@@ -198,31 +261,10 @@ def get_columns(table: Any) -> dict[Any, Any]:
     return dict(enumerate(table.T))
 
 
-def _is_numeric_frame(table: Any, seed: int) -> bool:
-    """Return whether all columns have numeric dtypes and none is an identifier."""
-    if not isinstance(table, nw.DataFrame):
-        return False
-    # Unknown is a pandas sparse or float16 column.
-    dtypes = table.schema.dtypes()
-    if not all(d.is_numeric() or d in (nw.Boolean, nw.Unknown) for d in dtypes):
-        return False
-    if any(dtype == nw.Unknown for dtype in dtypes):
-        return True
-    names = table.columns
-    # The first pass, on few rows, excludes most columns of a wide frame cheaply.
-    for size in (MIN_IDENTIFIER_ROW_COUNT * 5, MAX_FIT_ROW_COUNT):
-        sample = table[sample_rows(len(table), size, seed)].select(nw.col(names))
-        names = [
-            name
-            for name, values in zip(
-                names, to_float_array(sample.to_native()).T, strict=True
-            )
-            if is_identifier(name, values[~np.isnan(values)], len(table))
-        ]
-        # If every column holds distinct, consecutive integers, they are ranks.
-        if len(names) in (0, table.shape[1]):
-            return True
-    return False
+def _is_numeric_frame(table: Any) -> bool:
+    return isinstance(table, nw.DataFrame) and all(
+        dtype.is_numeric() or dtype == nw.Boolean for dtype in table.schema.dtypes()
+    )
 
 
 def _holds_numbers(column: Column, values: Any) -> bool:
@@ -289,7 +331,10 @@ def _get_batch_size(state: TableState) -> int:
     )
 
 
-def _read_used_columns(state: TableState, table: Any) -> np.ndarray:
+def _read_used_columns(state: TableState, table: Any, is_numeric: bool) -> np.ndarray:
+    if is_numeric and table.shape[1] >= MIN_MATRIX_WIDTH:
+        # One conversion is much faster than one per column.
+        table = check_array(table.to_native(), dtype=float, ensure_all_finite=False)
     pairs = zip(state["columns"], get_columns(table).values(), strict=True)
     return np.column_stack(
         [read_column(*pair) for pair in pairs if pair[0]["kind"] in USED_KINDS]

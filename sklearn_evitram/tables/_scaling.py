@@ -1,11 +1,16 @@
-"""Put the quantities and the categories of a mixed table on a common scale."""
+"""Put the quantities and the categories of a table on a common scale.
+
+Each column is divided by the root mean square difference between two rows that differ
+in it. That standardizes a continuous column, and unlike the standard deviation, it does
+not turn the nonzero rows of a rare flag or a mostly blank pixel into outliers.
+"""
 
 from typing import Any
 
 import numpy as np
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from ._columns import Column
+from ._weights import compute_weights
 
 # The distance between two categories, in standard deviations of a quantity. It is the
 # default of k-prototypes; wider gaps make the neighbor graph follow any category.
@@ -15,122 +20,118 @@ CATEGORY_DISTANCE = 0.5**0.5
 MAX_CATEGORICAL_COUNT = 8
 # Values are clipped one range beyond this quantile, so a typo cannot set the scale.
 CLIP_QUANTILE = 0.01
-# A quantity with so few values leaves gaps between the rows, as categories do.
-MAX_DISCRETE_VALUE_COUNT = 5
-# A column has full weight if the others explain this fraction of its variance.
-FULL_WEIGHT_R2 = 0.25
-# The weight of a discrete column that is independent of the others.
-MIN_WEIGHT = 0.25
-# That of a continuous column is higher, because R² misses clusters within one column.
-MIN_CONTINUOUS_WEIGHT = 0.5
-# Makes the covariance invertible: the indicators of one column sum to a constant.
-COVARIANCE_RIDGE = 1e-4
+# The Gaussian log-likelihood per row that a logarithm must gain. Symmetric clusters of
+# unequal size gain less.
+MIN_LOG_GAIN = 0.1
 
 
-def fit_scaling(columns: list[Column], values: np.ndarray) -> dict[str, Any]:
-    """Fit the encoders on `values`, which has one `read_column` result per column."""
-    is_categorical = np.array([column["kind"] == "categorical" for column in columns])
-    widths = np.array([len(column["categories"]) or 1 for column in columns])
-    scaling: dict[str, Any] = {
-        "is_categorical": is_categorical,
-        "scaler": None,
-        "one_hot": None,
-    }
-    value_counts = np.array([len(np.unique(v[~np.isnan(v)])) for v in values.T])
-    weights = np.where(is_categorical, CATEGORY_DISTANCE / 2**0.5, 1.0)
-    is_nominal = is_categorical | (value_counts == 2)
-    if not is_categorical.all():
-        quantities = values[:, ~is_categorical]
-        low, high = np.nanquantile(quantities, [CLIP_QUANTILE, 1 - CLIP_QUANTILE], 0)
-        margin = np.where(high > low, high - low, np.inf)
-        scaling["bounds"] = np.array([low - margin, high + margin])
-        quantities = quantities.clip(*scaling["bounds"])
-        scaler = StandardScaler().set_output(transform="default").fit(quantities)
-        scaling["scaler"] = scaler
-        # Two values are two categories; standardizing makes a rare one an outlier.
-        ranges = np.nanmax(quantities, axis=0) - np.nanmin(quantities, axis=0)
-        is_binary = value_counts[~is_categorical] == 2
-        binary_weights = CATEGORY_DISTANCE * scaler.scale_ / ranges
-        weights[~is_categorical] = np.where(is_binary, binary_weights, 1.0)
-    if is_categorical.any():
-        one_hot = OneHotEncoder(
-            categories=[np.arange(width) for width in widths[is_categorical]],
-            handle_unknown="ignore",
-            sparse_output=False,
-            dtype=np.float32,
-        ).set_output(transform="default")
-        scaling["one_hot"] = one_hot.fit(np.zeros((1, is_categorical.sum()), int))
-    order = np.argsort(is_categorical, kind="stable")
+def fit_scaling(
+    columns: list[Column], values: np.ndarray, *, is_linear: bool
+) -> dict[str, Any]:
+    """Fit the encoding of `values`, which has one `read_column` result per column.
+
+    With `is_linear`, no column is log-transformed or weighted.
+    """
+    is_one_hot = np.array(
+        [c["kind"] == "categorical" and not c["is_ordered"] for c in columns]
+    )
+    widths = np.where(is_one_hot, [len(c["categories"]) for c in columns], 1)
+    parameters = np.zeros((6, len(columns)))
+    origins, log_units, low, high, centers, scales = parameters
+    value_counts = np.zeros(len(columns), dtype=int)
+    for index, (column, numbers) in enumerate(zip(columns, values.T, strict=True)):
+        known = numbers[~np.isnan(numbers)]
+        value_counts[index] = len(np.unique(known))
+        if is_one_hot[index] or value_counts[index] < 2:
+            # The bounds map any later value of a constant column to the center.
+            parameters[2:, index] = *3 * [known[0] if len(known) else 0], 1
+            continue
+        is_amount = column["kind"] in ("numeric", "duration")
+        if is_amount and not is_linear and value_counts[index] > 2:
+            origins[index], log_units[index] = _fit_logarithm(known)
+            known = _apply_logarithm(known, origins[index], log_units[index])
+        low[index], high[index] = _compute_bounds(known)
+        known = known.clip(low[index], high[index])
+        shares = np.unique_counts(known).counts / len(known)
+        centers[index], extent = known.mean(), np.ptp(known)
+        spread = extent * np.std((known - centers[index]) / extent)
+        scales[index] = spread / np.sqrt(1 - shares @ shares)
+    order = np.argsort(is_one_hot, kind="stable")
     column_indices = np.repeat(order, widths[order])
-    scaling["weights"] = weights[column_indices]
-    is_discrete = is_categorical | (value_counts <= MAX_DISCRETE_VALUE_COUNT)
-    encoded = scale_values(scaling, values)
-    scaling["column_weights"] = _compute_weights(encoded, column_indices, is_discrete)
-    nominal_count = np.sum(scaling["column_weights"][is_nominal] ** 2)
-    factor = np.sqrt(np.clip(nominal_count, 2, MAX_CATEGORICAL_COUNT) / 2)
-    factors = scaling["column_weights"] * np.where(is_nominal, factor, 1)
-    scaling["weights"] *= factors[column_indices]
+    scaling: dict[str, Any] = {
+        "is_one_hot": is_one_hot,
+        "widths": widths[is_one_hot],
+        "parameters": parameters[:, ~is_one_hot],
+        "weights": np.ones(len(column_indices)),
+        "column_weights": np.ones(len(columns)),
+    }
+    if not is_linear:
+        encoded = scale_values(scaling, values)
+        weights = compute_weights(encoded, column_indices, is_one_hot, value_counts)
+        is_nominal = is_one_hot | (value_counts == 2)
+        count = np.clip(np.sum(weights[is_nominal] ** 2), 2, MAX_CATEGORICAL_COUNT)
+        factors = np.where(is_nominal, CATEGORY_DISTANCE * np.sqrt(count) / 2, 1)
+        scaling["column_weights"] = weights
+        scaling["weights"] = (weights * factors)[column_indices]
     return scaling
 
 
-def _compute_weights(
-    encoded: np.ndarray, column_indices: np.ndarray, is_discrete: np.ndarray
-) -> np.ndarray:
-    """Return a weight per column that grows with its R² on the other columns.
+def _compute_bounds(known: np.ndarray) -> tuple[float, float]:
+    low, high = np.quantile(known, [CLIP_QUANTILE, 1 - CLIP_QUANTILE], method="nearest")
+    margin = high - low or np.ptp(known)
+    return low - margin, high + margin
 
-    Any discrete column splits the rows into separate groups. They are clusters only if
-    other columns differ between them too. If they do, a continuous column that is
-    independent of the others would hide them. If no column depends on another, all
-    weights are about 1.
+
+def _fit_logarithm(known: np.ndarray) -> tuple[float, float]:
+    """Return the origin and unit of the most Gaussian log(1 + (x - origin) / unit).
+
+    The unit is 0 if the values are about as Gaussian without a logarithm.
     """
-    n_rows, width = encoded.shape
-    n_columns = column_indices.max() + 1
-    if width >= n_rows - 1:
-        return np.ones(n_columns)
-    centered = np.nan_to_num(encoded - np.nanmean(encoded, axis=0, dtype=np.float64))
-    covariance = centered.T @ centered / n_rows + COVARIANCE_RIDGE * np.eye(width)
-    precision = np.linalg.inv(covariance)
-    r2 = np.empty(n_columns)
-    for index in range(n_columns):
-        block = np.ix_(*2 * [column_indices == index])
-        residual = np.trace(np.linalg.inv(precision[block]))
-        degrees_of_freedom = n_rows - 1 - width + block[0].size
-        adjustment = (n_rows - 1) / degrees_of_freedom
-        r2[index] = max(0, 1 - adjustment * residual / np.trace(covariance[block]))
-    # The standard error of the adjusted R² of an independent column.
-    standard_error = np.sqrt(2 * width / n_rows / (n_rows - width))
-    offset = MIN_WEIGHT**2 * FULL_WEIGHT_R2 / (1 - MIN_WEIGHT**2) + standard_error
-    largest = np.where(is_discrete, r2.max(), r2.max(initial=0, where=is_discrete))
-    weights = np.sqrt((r2 + offset) / (np.minimum(largest, FULL_WEIGHT_R2) + offset))
-    return weights.clip(np.where(is_discrete, MIN_WEIGHT, MIN_CONTINUOUS_WEIGHT), 1)
+    clipped = known.clip(*_compute_bounds(known))
+    origin = clipped.min()
+    excess = clipped - origin
+    # The likelihood is unbounded as the unit goes to 0, so the search starts here.
+    smallest = np.quantile(excess[excess > 0], 0.1)
+    excess, units = excess / smallest, 2.0 ** np.arange(8)
+    logs = np.log(excess + units[:, None])
+    gains = np.log(excess.std() / logs.std(axis=1)) - logs.mean(axis=1)
+    return origin, smallest * units[gains.argmax()] * (gains.max() > MIN_LOG_GAIN)
+
+
+def _apply_logarithm(values: np.ndarray, origin: Any, unit: Any) -> np.ndarray:
+    """Apply the result of `_fit_logarithm`, mirrored below the origin."""
+    if not np.all(unit):
+        return values
+    return np.sign(values - origin) * np.log1p(np.abs(values - origin) / unit)
 
 
 def scale_values(scaling: dict[str, Any], values: np.ndarray) -> np.ndarray:
     """Return the scaled quantities, then the one-hot categories; NaN is preserved."""
-    is_categorical, blocks = scaling["is_categorical"], []
-    if (scaler := scaling["scaler"]) is not None:
-        quantities = values[:, ~is_categorical].clip(*scaling["bounds"])
-        blocks.append(scaler.transform(quantities))
-    if (one_hot := scaling["one_hot"]) is not None:
-        codes = values[:, is_categorical]
-        indicators = one_hot.transform(np.nan_to_num(codes).astype(int))
-        widths = [len(categories) for categories in one_hot.categories_]
-        indicators[np.repeat(np.isnan(codes), widths, axis=1)] = np.nan
-        blocks.append(indicators)
+    is_one_hot, widths = scaling["is_one_hot"], scaling["widths"]
+    origins, log_units, low, high, centers, scales = scaling["parameters"]
+    quantities, is_log = values[:, ~is_one_hot], log_units > 0
+    quantities[:, is_log] = _apply_logarithm(
+        quantities[:, is_log], origins[is_log], log_units[is_log]
+    )
+    blocks = [(quantities.clip(low, high) - centers) / scales]
+    for codes, width in zip(values[:, is_one_hot].T, widths, strict=True):
+        indicators = codes[:, None] == np.arange(width)
+        blocks.append(np.where(np.isnan(codes)[:, None], np.float32("nan"), indicators))
     return np.hstack(blocks, dtype=np.float32) * scaling["weights"].astype(np.float32)
 
 
 def unscale_values(scaling: dict[str, Any], encoded: np.ndarray) -> np.ndarray:
     """Invert `scale_values`; the largest indicator of a column gives its category."""
-    is_categorical = scaling["is_categorical"]
-    quantities, indicators = np.hsplit(
-        encoded / scaling["weights"], [np.sum(~is_categorical)]
-    )
-    values = np.empty((len(encoded), len(is_categorical)))
-    if (scaler := scaling["scaler"]) is not None:
-        values[:, ~is_categorical] = scaler.inverse_transform(quantities)
-    if (one_hot := scaling["one_hot"]) is not None:
-        ends = np.cumsum([len(categories) for categories in one_hot.categories_])
-        blocks = np.hsplit(indicators, ends[:-1])
-        values[:, is_categorical] = np.column_stack([b.argmax(axis=1) for b in blocks])
+    is_one_hot = scaling["is_one_hot"]
+    origins, log_units, low, high, centers, scales = scaling["parameters"]
+    ends = np.cumsum([len(centers), *scaling["widths"]])
+    quantities, *blocks = np.hsplit(encoded / scaling["weights"], ends[:-1])
+    quantities, is_log = (quantities * scales + centers).clip(low, high), log_units > 0
+    logs = quantities[:, is_log]
+    excess = np.sign(logs) * np.expm1(np.abs(logs))
+    quantities[:, is_log] = origins[is_log] + log_units[is_log] * excess
+    values = np.empty((len(encoded), len(is_one_hot)))
+    values[:, ~is_one_hot] = quantities
+    for index, block in zip(np.flatnonzero(is_one_hot), blocks, strict=True):
+        values[:, index] = block.argmax(axis=1)
     return values
