@@ -11,13 +11,14 @@ from .models import (
     PairwiseClustering,
 )
 from .relevance import RelevanceScorer
-from .transfer import EvidenceTransferClusterer, describe_clusters
+from .transfer import ClusterReport, EvidenceTransferClusterer, describe_clusters
 
 __version__ = "0.2.0"
 
 __all__ = [
     "ApproximateRanker",
     "ApproximationCapacitySelector",
+    "ClusterReport",
     "CorrelationClustering",
     "DeterministicAnnealing",
     "EvidenceTransferClusterer",

@@ -1,18 +1,18 @@
 """A grid of the features that distinguish each cluster."""
 
-from datetime import datetime, timedelta
 from typing import Any, Self
 
 import numpy as np
 
+from .._utils.formatting import format_value, wrap_label
 from ..transfer import describe_clusters
 from ._axes import get_axes, import_pyplot
 
 # Colors saturate at this effect size, where a cluster barely overlaps the other rows.
 MAX_COLOR_EFFECT_SIZE = 3
-# The size of a cell in inches, and the characters of small text that fit in its width.
-CELL_WIDTH, CELL_HEIGHT = 1.75, 0.5
-MAX_TEXT_LENGTH = 25
+# In inches, and the characters of small text that fit in that width.
+CELL_WIDTH, LINE_HEIGHT = 1.75, 0.17
+LINE_LENGTH = 24
 
 
 class ClusterDescriptionDisplay:
@@ -57,6 +57,7 @@ class ClusterDescriptionDisplay:
         estimator: Any,
         X: Any,
         *,
+        by: Any = None,
         evidence: Any = None,
         feature_names: Any = None,
         max_features: int = 5,
@@ -70,6 +71,8 @@ class ClusterDescriptionDisplay:
             The fitted model.
         X : array-like, DataFrame or sparse matrix of length n_samples
             The rows to describe, as `estimator` takes them.
+        by : table, or list or Series of str, default=None
+            Other data on the same rows, in whose terms the clusters are described.
         evidence : array-like of shape (n_samples,) or (n_samples, n_sources), \
 default=None
             The evidence of these rows, used to assign them.
@@ -89,6 +92,7 @@ default=None
         description = describe_clusters(
             estimator,
             X,
+            by=by,
             evidence=evidence,
             feature_names=feature_names,
             max_features=max_features,
@@ -111,16 +115,22 @@ default=None
         description = self.description
         row_count = len(description["cluster"])
         column_count = max(1, *map(len, description["features"]))
-        figsize = (2.2 + CELL_WIDTH * column_count, 1.2 + CELL_HEIGHT * row_count)
-        (ax,) = get_axes(ax, 1, figsize)
+        keys = ("features", "categories", "means", "other_means")
+        is_phrase = "examples" in description
+        cells = [
+            [_format_cell(*c, is_phrase=is_phrase) for c in zip(*lists, strict=True)]
+            for lists in zip(*(description[key] for key in keys), strict=True)
+        ]
+        line_count = 2 + max((c.count("\n") for row in cells for c in row), default=1)
+        height = 1.2 + LINE_HEIGHT * line_count * row_count
+        (ax,) = get_axes(ax, 1, (2.2 + CELL_WIDTH * column_count, height))
         effect_sizes = np.full((row_count, column_count), np.nan)
-        keys = ("effect_sizes", "features", "categories", "means", "other_means")
         self.text_: list[list[Any]] = [[] for _ in range(row_count)]
-        for row, lists in enumerate(zip(*(description[k] for k in keys), strict=True)):
-            for column, (effect_size, *cell) in enumerate(zip(*lists, strict=True)):
+        for row, values in enumerate(description["effect_sizes"]):
+            for column, effect_size in enumerate(values):
                 effect_sizes[row, column] = effect_size
                 is_dark = abs(effect_size) > 0.6 * MAX_COLOR_EFFECT_SIZE
-                text = ax.text(column, row, _format_cell(*cell), parse_math=False)
+                text = ax.text(column, row, cells[row][column], parse_math=False)
                 text.set(ha="center", va="center", fontsize="small", usetex=False)
                 text.set_color("white" if is_dark else "black")
                 self.text_[row].append(text)
@@ -144,25 +154,11 @@ default=None
         return self
 
 
-def _format_cell(name: Any, category: Any, mean: Any, other_mean: Any) -> str:
-    if category is None:
-        title = _truncate_text(name, MAX_TEXT_LENGTH)
-        return f"{title}\n{_format_mean(mean)} vs. {_format_mean(other_mean)}"
-    suffix = f" = {_truncate_text(category, MAX_TEXT_LENGTH // 2)}"
-    title = _truncate_text(name, MAX_TEXT_LENGTH - len(suffix)) + suffix
-    return f"{title}\n{mean:.0%} vs. {other_mean:.0%}"
-
-
-def _truncate_text(value: Any, length: int) -> str:
-    text = " ".join(str(value).split())
-    return text if len(text) <= length else text[: length - 1] + "\u2026"
-
-
-def _format_mean(mean: Any) -> str:
-    if isinstance(mean, datetime):
-        return f"{mean:%Y-%m-%d}"
-    if isinstance(mean, timedelta):
-        return f"{mean / timedelta(days=1):.3g} d"
-    if mean is None or np.isnan(mean):
-        return "none"
-    return f"{mean:,.0f}" if 100 <= abs(mean) < 1e9 else f"{mean:.3g}"
+def _format_cell(name: Any, category: Any, *means: Any, is_phrase: bool) -> str:
+    title = wrap_label(name, LINE_LENGTH)
+    if category is not None:
+        suffix = wrap_label(f"= {category}", LINE_LENGTH)
+        title += (" " if len(title + suffix) < LINE_LENGTH else "\n") + suffix
+    is_fraction = is_phrase or category is not None
+    values = (f"{mean:.0%}" if is_fraction else format_value(mean) for mean in means)
+    return f"{title}\n{' vs. '.join(values)}"

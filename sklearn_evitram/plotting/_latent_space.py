@@ -5,28 +5,34 @@ from typing import Any, Self
 import numpy as np
 from scipy.linalg import orthogonal_procrustes
 from sklearn.base import clone
-from sklearn.decomposition import PCA
 from sklearn.utils import check_consistent_length
 
 from .._utils.arrays import sample_rows
 from .._utils.categories import UNKNOWN, encode_categories
+from .._utils.cluster_map import (
+    MAX_POINT_COUNT,
+    NO_LABEL_COLOR,
+    PALETTE,
+    assign_colors,
+    compute_map,
+    find_anchors,
+)
 from .._utils.evidence import split_columns
+from .._utils.formatting import wrap_label
 from ..relevance import encode_before_and_after, transform_to_clusterer
 from ._axes import get_axes, import_pyplot
 
-# More points overlap without showing more structure.
-MAX_POINT_COUNT = 5000
-# The colors of matplotlib's "tab20" without its two grays.
-MAX_COLOR_COUNT = 18
-# A longer legend entry would take the width of a panel.
-MAX_LABEL_LENGTH = 30
+# More names would cover the map.
+MAX_LABEL_COUNT = 200
+# A longer line of the legend would take the width of a panel.
+LINE_LENGTH = 30
 
 
 class LatentSpaceDisplay:
     """The latent space in two dimensions, before and after evidence transfer [1]_.
 
-    Make one with :meth:`from_estimator`. The 18 most frequent labels get a color each,
-    and other or unknown labels are grey.
+    Make one with :meth:`from_estimator`. Up to 18 labels have a legend. With more, the
+    200 most frequent are written on the map. Other and unknown labels are grey.
 
     Parameters
     ----------
@@ -91,7 +97,8 @@ class LatentSpaceDisplay:
             cluster that X alone predicts.
         reducer : transformer, default=None
             Maps each space to two dimensions, as ``TSNE()`` does. It is cloned and
-            never sees `y`. None takes two principal components.
+            never sees `y`. None gives the map of
+            :class:`~sklearn_evitram.ClusterReport`, from the rows' neighbors alone.
         ax : list of two matplotlib Axes, default=None
             Where to draw. None makes a new figure.
 
@@ -130,67 +137,71 @@ class LatentSpaceDisplay:
             The display.
         """
         check_consistent_length(self.points_before, self.points_after, self.labels)
-        colors, legend = _assign_colors(self.labels)
-        self.axes_ = get_axes(ax, 2, (9, 4.2))
-        size = np.clip(12_000 / len(colors), 3, 20)
-        self.scatters_ = []
-        for axes, points, title in [
-            (self.axes_[0], self.points_before, "Before evidence"),
-            (self.axes_[1], self.points_after, "After evidence"),
-        ]:
-            x, y = np.transpose(points)
-            self.scatters_.append(axes.scatter(x, y, s=size, c=colors, linewidths=0))
-            axes.set(title=title, xticks=[], yticks=[])
-        handles = [
-            import_pyplot().Line2D([], [], marker="o", linestyle="", color=color)
-            for _, color in legend
-        ]
-        legend_artist = axes.legend(
-            handles,
-            [""] * len(legend),
-            loc="center left",
-            bbox_to_anchor=(1, 0.5),
-            frameon=False,
-            fontsize="small",
+        codes, names = _encode_labels(self.labels)
+        self.axes_ = get_axes(
+            ax, 2, (9, 4.2) if len(names) <= len(PALETTE) else (14, 7)
         )
-        # Set afterwards, or matplotlib reads "$" as maths and hides a leading "_".
-        for text, (name, _) in zip(legend_artist.get_texts(), legend, strict=True):
-            text.set(text=name, parse_math=False)
+        spaces = [np.asarray(self.points_before), np.asarray(self.points_after)]
+        anchors = [find_anchors(points, codes, len(names)) for points in spaces]
+        palette = np.array([*assign_colors(anchors[1]), NO_LABEL_COLOR])
+        size = np.clip(20_000 / len(codes), 3, 20)
+        self.scatters_ = []
+        for axes, points, positions, title in zip(
+            self.axes_,
+            spaces,
+            anchors,
+            ["Before evidence", "After evidence"],
+            strict=True,
+        ):
+            self.scatters_.append(
+                axes.scatter(*points.T, s=size, c=palette[codes], linewidths=0)
+            )
+            axes.set(title=title, xticks=[], yticks=[])
+            if len(names) > len(PALETTE):
+                for name, position in zip(names, positions, strict=True):
+                    text = axes.text(*position, name, parse_math=False, fontsize=6)
+                    text.set(ha="center", va="center")
+        if len(names) <= len(PALETTE):
+            _add_legend(axes, names + ["(unknown)"] * int(UNKNOWN in codes), palette)
         self.figure_ = axes.figure
         return self
 
 
 def _project_to_plane(latent: np.ndarray, reducer: Any) -> np.ndarray:
-    if reducer is not None:
-        points = np.asarray(clone(reducer).fit_transform(latent))
-        if points.shape[1] != 2:
-            raise ValueError(f"reducer must give 2 features; got {points.shape[1]}.")
-        return points
-    if min(latent.shape) > 2 and np.ptp(latent, axis=0).any():
-        return np.asarray(PCA(2, random_state=0).fit_transform(latent))
-    return np.pad(latent, [(0, 0), (0, 1)])[:, :2]
+    if reducer is None:
+        return compute_map(latent)
+    points = np.asarray(clone(reducer).fit_transform(latent))
+    if points.shape[1] != 2:
+        raise ValueError(f"reducer must give 2 features; got {points.shape[1]}.")
+    return points
 
 
-def _assign_colors(labels: Any) -> tuple[np.ndarray, list[tuple[str, Any]]]:
-    """Return each point's color, and the legend's names and colors."""
+def _encode_labels(labels: Any) -> tuple[np.ndarray, list[str]]:
+    """Return the sorted names of the most frequent labels, and each row's index."""
     codes, categories = encode_categories(labels, name="labels")
     counts = np.bincount(codes[codes != UNKNOWN], minlength=len(categories))
     shown = sorted(
-        np.argsort(-counts, kind="stable")[:MAX_COLOR_COUNT],
+        np.argsort(-counts, kind="stable")[:MAX_LABEL_COUNT],
         key=lambda code: (isinstance(categories[code], str), categories[code]),
     )
-    pairs = np.reshape(import_pyplot().colormaps["tab20"].colors, (10, 2, 3))
-    # Saturated colors first, without the grays at index 7.
-    palette = np.delete(pairs, 7, axis=0).swapaxes(0, 1).reshape(-1, 3)
-    table = np.full((len(categories) + 1, 3), 0.8)
-    table[shown] = palette[: len(shown)]
-    legend = [(_truncate_label(str(categories[code])), table[code]) for code in shown]
-    if counts[shown].sum() < len(codes):
-        name = "other" if len(categories) > len(shown) else "unknown"
-        legend.append((f"({name})", table[UNKNOWN]))
-    return table[codes], legend
+    indices = np.full(len(categories) + 1, UNKNOWN)
+    indices[shown] = np.arange(len(shown))
+    return indices[codes], [wrap_label(categories[c], LINE_LENGTH) for c in shown]
 
 
-def _truncate_label(name: str) -> str:
-    is_short = len(name) <= MAX_LABEL_LENGTH
-    return name if is_short else f"{name[: MAX_LABEL_LENGTH - 1]}…"
+def _add_legend(axes: Any, names: list[str], colors: np.ndarray) -> None:
+    handles = [
+        import_pyplot().Line2D([], [], marker="o", linestyle="", color=color)
+        for color in colors[: len(names)]
+    ]
+    legend = axes.legend(
+        handles,
+        [""] * len(names),
+        loc="center left",
+        bbox_to_anchor=(1, 0.5),
+        frameon=False,
+        fontsize="small",
+    )
+    # Set afterwards, or matplotlib reads "$" as maths and hides a leading "_".
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set(text=name, parse_math=False)

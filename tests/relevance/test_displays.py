@@ -126,7 +126,7 @@ def test_feature_relevance_display_bars(pipeline):
 
 
 def test_latent_space_display_preserves_distances(pipeline):
-    display = LatentSpaceDisplay.from_estimator(pipeline, X)
+    display = LatentSpaceDisplay.from_estimator(pipeline, X, reducer=PCA(2))
     expected = PCA(2).fit_transform(pipeline.transform(X))
     assert_allclose(
         pdist(display.scatters_[1].get_offsets()), pdist(expected), atol=1e-6
@@ -153,8 +153,17 @@ def test_legend_disables_mathtext():
     assert get_legend_texts([r"$\oops$", "_a", None]) == [r"$\oops$", "_a", "(unknown)"]
 
 
-def test_legend_groups_rare_labels():
-    assert get_legend_texts([*range(100), 99])[-3:] == ["16", "99", "(other)"]
+def test_legend_wraps_long_labels():
+    label = "online_security = No internet service"
+    assert get_legend_texts([label])[0].split() == label.split()
+
+
+def test_many_labels_are_written_on_map():
+    points = np.random.default_rng(0).random((301, 2))
+    display = LatentSpaceDisplay(points, points, [*range(300), 299]).plot()
+    positions = {t.get_text(): t.get_position() for t in display.axes_[0].texts}
+    assert list(positions) == [*map(str, range(199)), "299"]
+    assert_allclose(positions["7"], points[7])
 
 
 def test_missing_matplotlib_error(monkeypatch):

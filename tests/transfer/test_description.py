@@ -201,13 +201,10 @@ def make_texts():
     return [f"{rng.choice(openings)} {topics[segment]}?" for segment in SEGMENTS]
 
 
-@pytest.mark.parametrize(
-    "convert", [list, tuple, np.array, pd.Series, pl.Series, iter], ids=repr
-)
+@pytest.mark.parametrize("convert", [list, tuple, np.array, pd.Series, pl.Series])
 def test_texts_give_phrases_and_examples(model, convert):
     texts = make_texts()
-    if convert is iter:  # Missing texts, as pandas reads them.
-        convert, texts[:30] = pd.Series, [None] * 30
+    texts[:30] = [None] * 30
     description = describe_by(model, convert(texts))
     assert description["features"].str[0].tolist() == [
         "credit score",
@@ -298,4 +295,13 @@ def test_display_shows_description(model):
     display.figure_.canvas.draw()
     assert_allclose(display.im_.get_array(), display.description["effect_sizes"])
     assert display.text_[model.labels_[0]][0].get_text() == "plan = max\n100% vs. 0%"
+    plt.close(display.figure_)
+
+
+def test_display_wraps_long_labels(model):
+    values = np.where(SEGMENTS == 0, "No internet service", "Yes")
+    by = pd.DataFrame({"online_security": values})
+    display = ClusterDescriptionDisplay.from_estimator(model, make_table(), by=by)
+    expected = "online_security\n= No internet service\n100% vs. 0%"
+    assert display.text_[model.labels_[0]][0].get_text() == expected
     plt.close(display.figure_)

@@ -1,5 +1,6 @@
 """Report what the evidence did, and describe the clusters."""
 
+from ._cluster_report import ClusterReport
 from ._description import describe_clusters
 from ._evidence_report import build_evidence_report
 from ._training_summary import (
@@ -10,6 +11,7 @@ from ._training_summary import (
 )
 
 __all__ = [
+    "ClusterReport",
     "build_evidence_report",
     "describe_clusters",
     "is_training_data",

@@ -1,5 +1,6 @@
 """Describe each cluster by its size, features, evidence and most typical rows."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -43,7 +44,8 @@ class Description(NamedTuple):
     predictor: Any
     predictor_rows: np.ndarray  # The indices of the sample in the predictor's X.
     labels: np.ndarray  # Of the sample.
-    described: Any  # The matrix, table or texts of all rows.
+    n_samples: int
+    get_examples: Callable[[int], list[list[Any]]]  # A cluster's typical rows.
 
 
 def describe_clusters(
@@ -186,8 +188,14 @@ def build_description(
     columns["typical_rows"] = [rows[each].tolist() for each in typical]
     if is_text:
         columns["examples"] = [[sample[row] for row in each] for each in typical]
+
+    def get_examples(cluster: int) -> list[list[Any]]:
+        ranked = findings[cluster]
+        return [[ranking.get_value(row, f) for f in ranked] for row in typical[cluster]]
+
+    sample_fields = predictor, predictor_rows, labels[rows]
     return Description(
-        columns, findings, clusterer, predictor, predictor_rows, labels[rows], described
+        columns, findings, clusterer, *sample_fields, len(labels), get_examples
     )
 
 

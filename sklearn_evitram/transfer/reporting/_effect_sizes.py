@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._utils.arrays import compute_group_means, make_indicator_matrix, to_dense
-from ...tables import format_values, to_float_array
+from ...tables import format_values
 from ._features import Block
 
 # The effect size of a column that is constant within the cluster and outside it.
@@ -35,7 +35,9 @@ class Finding(NamedTuple):
     effect_size: float
     mean: Any
     other_mean: Any
+    feature_index: int  # Of the feature in its `FeatureRanking`.
     is_term: bool
+    is_fraction: bool
     is_summary: bool = False  # Whether it is neither negligible nor redundant.
 
 
@@ -69,7 +71,7 @@ class FeatureRanking:
             values, offsets = block.values, np.zeros(block.values.shape[1])
             is_missing = np.zeros((values.shape[0], 1), bool) | block.is_missing
         else:
-            values = to_float_array(block.values).astype(float)
+            values = _to_floats(block.values)
             # Subtracting an observed value keeps variances exact under a large offset.
             offsets, is_missing = np.fmin.reduce(values), np.isnan(values)
             values -= offsets
@@ -83,8 +85,8 @@ class FeatureRanking:
         """Return a unit vector whose inner products are the features' correlations."""
         block, position = self.features[index]
         rows = slice(None, None, 1 + len(self.labels) // MAX_CORRELATION_ROW_COUNT)
-        values = to_dense(block.values[:, position : position + 1][rows])
-        values, labels = to_float_array(values)[:, 0].astype(float), self.labels[rows]
+        values = _to_floats(block.values[:, position : position + 1])[rows, 0]
+        labels = self.labels[rows]
         is_known = ~np.isnan(values)
         if not is_known.any():
             return np.zeros(len(values))
@@ -103,9 +105,7 @@ class FeatureRanking:
         correlation = self._get_residuals(index) @ self._get_residuals(other)
         return bool(abs(correlation) > MAX_CORRELATION)
 
-    def _iter_findings(
-        self, cluster: int, outside: np.ndarray
-    ) -> Iterator[tuple[int, Finding]]:
+    def _iter_findings(self, cluster: int, outside: np.ndarray) -> Iterator[Finding]:
         """Yield the features by relevance, with one category per column."""
         means, other_means, effect_sizes = _compare(self.moments[:, cluster], outside)
         first = self.blocks[0]
@@ -129,9 +129,16 @@ class FeatureRanking:
                 values = format_values(block.column, values)
             name, effect_size = block.names[position], float(effect_sizes[index])
             mean, other_mean = values.tolist()
-            yield (
+            is_fraction = bool(block.categories or block.words)
+            yield Finding(
+                name,
+                category,
+                effect_size,
+                mean,
+                other_mean,
                 index,
-                Finding(name, category, effect_size, mean, other_mean, block.is_term),
+                block.is_term,
+                is_fraction,
             )
 
     def rank_features(self, cluster: int, count: int) -> list[Finding]:
@@ -140,26 +147,44 @@ class FeatureRanking:
             return []
         selected: list[int] = []
         findings: list[Finding] = []
-        outside = self.totals - self.moments[:, cluster]
-        for index, finding in self._iter_findings(cluster, outside):
+        outside, summary_count = self.totals - self.moments[:, cluster], 0
+        for finding in self._iter_findings(cluster, outside):
+            index = finding.feature_index
             is_summary = abs(
                 finding.effect_size
             ) >= MIN_SUMMARY_EFFECT_SIZE and not any(
                 self._is_redundant(index, other) for other in selected
             )
-            selected += [index] * is_summary
+            if is_summary:
+                block, position = self.features[index]
+                # One category of a column says much about its other categories.
+                first = index - position
+                selected += range(first, first + len(block.categories)) or [index]
+                summary_count += 1
             findings.append(finding._replace(is_summary=is_summary))
-            if len(selected) == count or len(findings) >= count + MAX_CANDIDATE_COUNT:
+            if summary_count == count or len(findings) >= count + MAX_CANDIDATE_COUNT:
                 break
         order = sorted(range(len(findings)), key=lambda i: not findings[i].is_summary)
         return [findings[i] for i in sorted(order[:count])]
 
+    def get_value(self, row: int, finding: Finding) -> Any:
+        """Return the value of a row in the column of `finding`; None if unknown."""
+        block, position = self.features[finding.feature_index]
+        if block.categories:
+            values = _to_floats(block.values[row : row + 1])[0]
+            return block.categories[values.argmax()] if values.any() else None
+        value = _to_floats(block.values[row : row + 1, position : position + 1])
+        return (format_values(block.column, value) if block.column else value).item()
+
     def find_difference(self, cluster: int, other: int) -> Finding | None:
         """Return the feature that best tells `cluster` from the cluster `other`."""
-        _, finding = next(
-            self._iter_findings(cluster, self.moments[:, other]), (0, None)
-        )
+        finding = next(self._iter_findings(cluster, self.moments[:, other]), None)
         return finding if finding and finding.effect_size else None
+
+
+def _to_floats(values: Any) -> np.ndarray:
+    """Return a dense float64 copy, with NaN for a masked value."""
+    return np.ma.filled(to_dense(values).astype(float), np.nan)
 
 
 def _compare(inside: np.ndarray, outside: np.ndarray) -> list[np.ndarray]:
