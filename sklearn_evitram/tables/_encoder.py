@@ -9,7 +9,6 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe
 from scipy import sparse, stats
 from sklearn.decomposition import PCA
 from sklearn.utils import check_array, gen_batches
@@ -238,9 +237,7 @@ def as_table(X: Any) -> Any:
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         # A pandas frame of sparse columns has this accessor, and is a sparse matrix.
-        is_sparse = (
-            is_pandas_dataframe(X) and "sparse" not in X and hasattr(X, "sparse")
-        )
+        is_sparse = hasattr(getattr(frame.to_native(), "sparse", None), "to_coo")
         return frame if all(frame.shape) and not is_sparse else None
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "OU":
         X = np.asarray(X, dtype=object)
