@@ -35,9 +35,21 @@ class EditingMixin:
     """Local corrections of the clusters. The fitted model itself is not changed."""
 
     _edits: Sequence["Edit"] = ()
+    # Provided by the clusterer.
+    device: Any
+    random_state: Any
+    n_clusters_: int
+    labels_: Any
+    hierarchy_labels_: Any
+    cluster_stability_: np.ndarray
+    _model: Any
+    _profiles: Any
+    _sources: Any
+    _training_summary: Any
+    _make_predictor: Any
 
     @atomic_fit
-    def merge_clusters(self: Any, ids: ArrayLike) -> Self:
+    def merge_clusters(self, ids: ArrayLike) -> Self:
         """Merge clusters into one. No other row changes cluster.
 
         The merged cluster has the lowest of the numbers, and the clusters with the
@@ -58,7 +70,9 @@ class EditingMixin:
         values = list(ids) if np.iterable(ids) else [ids]
         merged = sorted({self._check_cluster_id(value, "ids") for value in values})
         if len(merged) < 2:
-            raise ValueError(f"ids must hold at least 2 different clusters; got {ids}.")
+            raise ValueError(
+                f"ids must hold at least 2 different clusters; got {merged}."
+            )
         mapping, freed = np.arange(self.n_clusters_), np.array(merged[1:])
         n_clusters = len(mapping) - len(freed)
         mapping[np.setdiff1d(mapping[n_clusters:], freed)] = freed[freed < n_clusters]
@@ -73,7 +87,7 @@ class EditingMixin:
         return self
 
     @atomic_fit
-    def split_cluster(self: Any, X: Any, id: int, n_clusters: int = 2) -> Self:
+    def split_cluster(self, X: Any, id: int, n_clusters: int = 2) -> Self:
         """Split one cluster by clustering its rows. No other row changes cluster.
 
         The largest part keeps the number, and the other parts get the next unused
@@ -113,8 +127,10 @@ class EditingMixin:
                 f"Cluster {id} has {count} distinct rows in X, fewer than "
                 f"n_clusters={n_clusters}."
             )
-        parts = type(self)(n_clusters, device=self.device)
-        parts.set_params(random_state=self.random_state).fit(points)
+        estimator_class: Any = type(self)
+        parts = estimator_class(
+            n_clusters, device=self.device, random_state=self.random_state
+        ).fit(points)
         order = np.argsort(-np.bincount(parts.labels_), kind="stable")
         cluster_ids = np.argsort(order)[parts._model["cluster_ids"]]
         edit = Edit(
@@ -127,7 +143,7 @@ class EditingMixin:
         self._store_edit(edit, before, predictor.edit_labels(edit, before))
         return self
 
-    def _check_cluster_id(self: Any, value: Any, name: str) -> int:
+    def _check_cluster_id(self, value: Any, name: str) -> int:
         if not isinstance(value, Integral) or isinstance(value, bool):
             raise TypeError(f"{name}: a cluster number is an integer; got {value!r}.")
         if not 0 <= int(value) < self.n_clusters_:
@@ -137,7 +153,7 @@ class EditingMixin:
             )
         return int(value)
 
-    def _restore_edits(self: Any, model: Any, data: Any) -> None:
+    def _restore_edits(self, model: Any, data: Any) -> None:
         """After a fit, replay the edits of the `model` of a warm start, if any."""
         edits, self._edits = self._edits, []
         if edits and model is not None:
@@ -146,7 +162,7 @@ class EditingMixin:
             for edit, labels in replay_edits(previous, current, self.labels_):
                 self._store_edit(edit, self.labels_, labels)
 
-    def _store_edit(self: Any, edit: "Edit", before: Any, after: np.ndarray) -> None:
+    def _store_edit(self, edit: "Edit", before: Any, after: np.ndarray) -> None:
         """Append `edit`, which changes the labels `before` to `after`."""
         self._edits = [*self._edits, edit]
         parents, ids = get_parents(edit), get_part_ids(edit)
@@ -178,7 +194,7 @@ class EditingMixin:
             self._training_summary = self._training_summary | {
                 "compositions": compositions
             }
-        if before is not getattr(self, "labels_", None):
+        if not isinstance(getattr(self, "labels_", None), np.ndarray):
             # The lazy attributes of a fit on a Dask collection are out of date.
             vars(self).pop("labels_", None)
             vars(self).pop("hierarchy_labels_", None)

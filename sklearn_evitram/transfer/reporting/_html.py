@@ -79,7 +79,7 @@ def render_page(
     facts = [f"{n_samples:,} rows", f"{len(sizes):,} cluster{'s' * (len(sizes) != 1)}"]
     if n_samples > sum(sizes):
         facts.append(f"{n_samples - sum(sizes):,} rows in no cluster")
-    caption = "Rows are drawn near similar rows and near their cluster, so gaps are exaggerated."
+    caption = "Similar rows are close. The gaps between clusters are exaggerated."
     if len(points) < n_samples:
         caption += f" The map shows a sample of {len(points):,} rows."
     map_section = _make(
@@ -250,7 +250,12 @@ def _render_composition(source: str, composition: Any) -> Element:
         ]
     else:
         values = [_make("span.tag", "mean ", _make("b", format_value(composition)))]
-    return _make("p", _make("span.source", _truncate(source)), *(values or ["unknown"]))
+    return _make(
+        "p",
+        _make("span.source", _truncate(source)),
+        *values,
+        "" if values else "unknown",
+    )
 
 
 def _render_sources(description: Description) -> list[Element]:
