@@ -3,12 +3,14 @@
 from ._consistency import pairwise_consistency
 from ._formula import Agreement, Capacity, approximation_capacity, potential_agreement
 from ._selector import ApproximationCapacitySelector
+from ._structure import has_structure
 
 __all__ = [
     "Agreement",
     "ApproximationCapacitySelector",
     "Capacity",
     "approximation_capacity",
+    "has_structure",
     "pairwise_consistency",
     "potential_agreement",
 ]

@@ -1,0 +1,137 @@
+"""A test of whether a matrix has any cluster structure.
+
+The null hypothesis is one unimodal population: an elliptical one whose columns may be
+transformed monotonically, or one with independent principal components, together with
+any independent categorical columns. Overlapping clusters violate it in their third
+moments. Symmetric arrangements do not, and need a density valley.
+"""
+
+from itertools import combinations_with_replacement
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special, stats
+from sklearn.utils.extmath import randomized_svd
+
+from .._utils.arrays import sample_rows
+from ._basins import estimate_memberships
+
+# Size limits: the time is linear in the rows, and cubic in the components.
+MAX_ROW_COUNT = 2000
+MAX_COLUMN_COUNT = 128
+COMPONENT_COUNT = 8
+MAX_BASIN_COUNT = 8
+# The false positive rate of each moment test.
+SIGNIFICANCE_LEVEL = 0.01
+# A categorical column with this share of the total variance is itself the clustering.
+DOMINANT_VARIANCE_SHARE = 0.8
+
+
+def has_structure(points: NDArray, seed: int) -> bool:
+    """Test whether the rows of a matrix form more than one cluster.
+
+    Parameters
+    ----------
+    points : ndarray of shape (n_samples, n_features)
+        Finite values. Prefer the original columns to their principal components: a
+        rotation hides that skewed or categorical columns are independent.
+    seed : int
+        Seeds the sample of rows and the tests.
+
+    Returns
+    -------
+    has_structure : bool
+        False if the rows are consistent with one unimodal population.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_evitram.capacity import has_structure
+    >>> noise = np.random.default_rng(0).exponential(size=(300, 4))
+    >>> has_structure(noise, 0), has_structure(np.r_[noise, noise + 9], 0)
+    (False, True)
+    """
+    points = np.asarray(points[sample_rows(len(points), MAX_ROW_COUNT, seed)], float)
+    points = points[:, np.ptp(points, axis=0) > 0]
+    if len(points) < 4 or not points.size:
+        return bool(points.size)
+    points = points - np.median(points, axis=0)
+    points /= np.abs(points).max()
+    is_flag = ((points == points.min(axis=0)) | (points == points.max(axis=0))).all(0)
+    if points.shape[1] <= MAX_COLUMN_COUNT and is_flag.any():
+        if _has_dependent_flags(points, is_flag):
+            return True
+        points = points[:, ~is_flag]
+    if not points.size:
+        return False
+    rng = np.random.default_rng(seed)
+    given = _compute_normal_scores(points, rng) * points.std(axis=0)
+    p_values = (
+        _test_coskewness(_compute_components(given, seed)),
+        _test_coskewness(
+            _compute_normal_scores(_compute_components(points, seed), rng)
+        ),
+    )
+    if max(p_values) < SIGNIFICANCE_LEVEL:
+        return True
+    return estimate_memberships(points, MAX_BASIN_COUNT, [], seed).shape[1] > 1
+
+
+def _has_dependent_flags(points: NDArray, is_flag: NDArray) -> bool:
+    """Return whether a categorical column is dominant, or depends on another column."""
+    # Adjacent flags that exclude each other are one categorical column.
+    columns, is_covered = np.arange(points.shape[1]), None
+    for index, values in enumerate(points.T):
+        is_set = values == values.max()
+        if is_flag[index] and is_covered is not None and not any(is_covered & is_set):
+            columns[index], is_set = columns[index - 1], is_covered | is_set
+        is_covered = is_set if is_flag[index] else None
+    variances = np.bincount(columns, points.var(axis=0))
+    if variances[columns[is_flag]].max() > DOMINANT_VARIANCE_SHARE * variances.sum():
+        return True
+    # Fisher's exact test stays valid for rare flags, unlike a correlation's z-score.
+    is_high = points > np.where(is_flag, points.min(axis=0), 0)
+    is_high |= ~is_high.any(axis=0) & (points == 0)
+    counts, joint = is_high.sum(axis=0), is_high.T.astype(float) @ is_high
+    is_tested = np.triu((is_flag | is_flag[:, None]) & (columns != columns[:, None]))
+    first, second = np.nonzero(is_tested)
+    expected = counts[first] * counts[second] / len(points)
+    deviations = abs(joint[is_tested] - expected) / np.sqrt(expected)
+    top = np.argsort(-deviations)[:32]
+    null = stats.hypergeom(len(points), counts[first[top]], counts[second[top]])
+    observed = joint[is_tested][top]
+    p_values = 2 * np.minimum(null.cdf(observed), null.sf(observed - 1))
+    return bool((p_values * len(first) < SIGNIFICANCE_LEVEL).any())
+
+
+def _compute_components(points: NDArray, seed: int) -> NDArray:
+    """Return the leading principal components, with unit variance."""
+    centered = points - points.mean(axis=0)
+    size = min(COMPONENT_COUNT, *points.shape)
+    left, values, _ = randomized_svd(centered, size, n_iter=2, random_state=seed)
+    return left[:, values > 1e-6 * values[0]] * np.sqrt(len(points))
+
+
+def _compute_normal_scores(points: NDArray, rng: np.random.Generator) -> NDArray:
+    """Map each column to Gaussian quantiles, breaking ties at random."""
+    noise = rng.random(points.shape) * 1e-12
+    quantiles = special.ndtri((np.arange(len(points)) + 0.5) / len(points))
+    scores = np.empty_like(points)
+    np.put_along_axis(scores, np.argsort(points + noise, axis=0), quantiles[:, None], 0)
+    return scores
+
+
+def _test_coskewness(scores: NDArray) -> float:
+    """Return the p-value that all third moments across columns are zero."""
+    if scores.shape[1] < 2:
+        return 1.0
+    triples = combinations_with_replacement(range(scores.shape[1]), 3)
+    a, b, c = np.array([each for each in triples if each[0] < each[2]]).T
+    products = scores[:, a] * scores[:, b] * scores[:, c]
+    # The columns were centered, which removes the linear part of each product.
+    products -= scores @ np.linalg.lstsq(scores, products)[0]
+    scatter = products.T @ products
+    # Satterthwaite's approximation of a weighted sum of chi-squared variables.
+    scale = np.sum(scatter**2) / scatter.trace()
+    statistic = np.sum(products.sum(axis=0) ** 2)
+    return float(stats.chi2.sf(statistic / scale, scatter.trace() / scale))
