@@ -13,7 +13,7 @@ from ._constraints import (
     enforce_constraints,
     match_labels_to_clusters,
 )
-from ._propagation import propagate_evidence
+from ._propagation import diffuse_values, propagate_evidence
 
 __all__ = [
     "MAX_ASSESSED_ROW_COUNT",
@@ -23,6 +23,7 @@ __all__ = [
     "Constraints",
     "assess_source",
     "build_constraints",
+    "diffuse_values",
     "enforce_constraints",
     "match_labels_to_clusters",
     "propagate_evidence",

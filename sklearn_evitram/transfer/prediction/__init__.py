@@ -14,7 +14,7 @@ from ._edits import (
 from ._latent_assignment import fit_latent_assigner, get_size_parameter, make_clusterer
 from ._predictor import Model, Predictor
 from ._profiles import Profiles, compute_category_counts, compute_score, fit_profiles
-from ._typicality import fit_typicality
+from ._typicality import fit_typicality, get_abstention_limit
 
 __all__ = [
     "Edit",
@@ -32,6 +32,7 @@ __all__ = [
     "fit_typicality",
     "get_parents",
     "get_part_ids",
+    "get_abstention_limit",
     "get_size_parameter",
     "make_clusterer",
     "make_merge",

@@ -64,3 +64,8 @@ def compute_confidence(typicality: Typicality, encoding: Encoding) -> Tensor:
     """Return the factor of each row's logits: 1 near the data and 0 far from it."""
     ratios = compute_distances(typicality, encoding).double() / typicality["limit"]
     return 1 / (1 + ratios.clamp(max=10) ** LIMIT_EXPONENT)
+
+
+def get_abstention_limit(typicality: Typicality) -> float:
+    """Return the distance past which a row is given no label."""
+    return typicality["limit"] / LIMIT_FACTOR

@@ -1,0 +1,20 @@
+"""Learn from labeled rows: classify the others, and find the classes without labels."""
+
+from ._discovery import discover_classes, find_unlabeled_regions
+from ._model import LabelModel, blend_logits, read_columns
+from ._smoothing import LabeledRows, clamp_labels, fit_discriminant
+from ._stacking import fit_label_model
+from ._suggestion import select_rows
+
+__all__ = [
+    "LabelModel",
+    "LabeledRows",
+    "blend_logits",
+    "clamp_labels",
+    "discover_classes",
+    "find_unlabeled_regions",
+    "fit_discriminant",
+    "fit_label_model",
+    "read_columns",
+    "select_rows",
+]
