@@ -217,14 +217,41 @@ def _migrate_encoder(encoder: State) -> State:
     return encoder
 
 
+def _migrate_table_encoder(table: State | None) -> State | None:
+    if table is None or table["columns"] is None:
+        return table
+    columns = [c | {"is_ordered": False, "placeholders": []} for c in table["columns"]]
+    dtype = "float32" if table["is_mixed"] else "float64"
+    if scaling := table.get("scaling"):
+        scaler, one_hot = scaling["scaler"], scaling["one_hot"]
+        parameters = np.zeros((6, np.sum(~scaling["is_categorical"])))
+        if scaler is not None:
+            parameters[2:] = *scaling["bounds"], scaler.mean_, scaler.scale_
+        scaling = {key: scaling[key] for key in ("weights", "column_weights")} | {
+            "is_one_hot": scaling["is_categorical"],
+            "widths": np.array(
+                [*map(len, one_hot.categories_ if one_hot else [])], int
+            ),
+            "parameters": parameters,
+        }
+    return table | {"columns": columns, "dtype": dtype, "scaling": scaling}
+
+
 def _migrate_format_2_clusterer(state: State) -> None:
     if "_model" not in state:
         return
     model = state["_model"] = dict(state["_model"])
     model["encoder"] = _migrate_encoder(model["encoder"])
-    state["_pretrained"] = _migrate_encoder(state["_pretrained"])
+    model["label_model"] = None
+    del model["proposal"]
+    model["stability"] = np.full(len(model["cluster_ids"]), np.nan)
+    state["cluster_stability_"] = model["stability"].copy()
+    # Format 2 has only the baseline's encoder. Without a "key", no more of it is read.
+    pretrained = _migrate_encoder(state.pop("_pretrained"))
+    state["_baseline_model"] = model | {"encoder": pretrained}
     if state["_training_summary"] is not None:
         state["_training_summary"] = state["_training_summary"] | {"samples": []}
+    state["_table_encoder"] = _migrate_table_encoder(state["_table_encoder"])
 
 
 # By format and class name: converts a state, fitted or not, to the next format.

@@ -25,6 +25,7 @@ from sklearn_evitram.nn import DenseAutoencoder
 SAVED = Path(__file__).parent / "saved_models"
 X, Y = make_blobs(60, centers=9 * np.eye(3), random_state=0)
 EVIDENCE = {"evidence": np.where(Y == 0, "first", "other")}
+ESTIMATOR_NAMES = [n for n in evitram.__all__ if hasattr(getattr(evitram, n), "fit")]
 GAMES = 5 * [("a", "b"), ("b", "c"), ("a", "c")]
 
 
@@ -126,10 +127,10 @@ def test_format_1_clusterer_supports_new_methods_and_warm_start():
 def test_every_estimator_has_a_model_of_every_format():
     for version in range(1, _persistence.FORMAT_VERSION + 1):
         saved = {path.stem for path in (SAVED / f"v{version}").iterdir()}
-        assert saved >= {name for name in evitram.__all__ if name[0].isupper()}
+        assert saved >= set(ESTIMATOR_NAMES)
 
 
-@pytest.mark.parametrize("name", [n for n in evitram.__all__ if n[0].isupper()])
+@pytest.mark.parametrize("name", ESTIMATOR_NAMES)
 def test_newer_format_raises(name, monkeypatch):
     args = [KMeans()] if name == "ApproximationCapacitySelector" else []
     with monkeypatch.context() as patch:

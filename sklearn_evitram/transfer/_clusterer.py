@@ -4,6 +4,7 @@
 __lazy_modules__ = [f"{__package__}.{name}" for name in ("fit", "prediction")]
 
 import warnings
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -27,6 +28,7 @@ from ..tables import (
     to_host,
 )
 from ._editing import EditingMixin
+from ._labeling import LabelingMixin
 from .dask import (
     LatentTransformerMixin,
     compute_evidence,
@@ -34,18 +36,25 @@ from .dask import (
     map_partitions,
     reject_collection,
 )
-from .fit import check_params, draw_seed, fit_without_empty_rows, resolve_settings
+from .fit import (
+    WarmStart,
+    check_params,
+    draw_seed,
+    fit_without_empty_rows,
+    resolve_settings,
+)
 from .prediction import EditedPredictor, Predictor, compute_score
 from .reporting import describe_clusters, summarize_training_rows
 
-# Pretraining, the baseline, and a training and a clustering for each of two phases.
-MAX_STAGE_COUNT = 6
+# Pretraining, the baseline, and a training and a clustering for each of three phases.
+MAX_STAGE_COUNT = 8
 
 
 class EvidenceTransferClusterer(
     LatentTransformerMixin,
     ClusterMixin,
     EditingMixin,
+    LabelingMixin,
     CallbackSupportMixin,
     VersionedEstimator,
 ):
@@ -168,7 +177,7 @@ class EvidenceTransferClusterer(
 
     def __init__(
         self,
-        n_clusters: int | str = "auto",
+        n_clusters: int | Sequence[int] | str = "auto",
         *,
         latent_dim: int = 32,
         module: Any = None,
@@ -250,8 +259,10 @@ default=None
             )
             self._sources, self._profiles = sources, result.profiles
             self._model = result.final.model
-            self._pretrained = result.baseline.model["encoder"]
-            self._n_features_out = len(self._pretrained["latent_mean"])
+            self._baseline_model = result.baseline.model
+            self._n_features_out = len(self._model["encoder"]["latent_mean"])
+            order = np.argsort(self._model["cluster_ids"])
+            self.cluster_stability_ = self._model["stability"][order]
             self.labels_ = result.final.labels
             self.n_clusters_ = int(self.labels_.max()) + 1
             self.baseline_labels_ = result.baseline.labels.copy()
@@ -271,7 +282,7 @@ default=None
                 ConvergenceWarning,
                 stacklevel=5,
             )
-        self._restore_edits(previous and previous[1], data)
+        self._restore_edits(previous and previous.final, data)
         return self
 
     @map_partitions
@@ -350,7 +361,7 @@ default=None
             In float32 if X is, and otherwise in float64.
         """
         data = self._make_predictor(X).X
-        model = self._model | {"encoder": self._pretrained}
+        model = self._model | {"encoder": self._baseline_model["encoder"]}
         return Predictor(model, data, [], self.device).transform(
             _get_output_dtype(data)
         )
@@ -482,19 +493,18 @@ default=None
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _get_warm_start(self) -> tuple[Any, Any, int] | None:
-        """Return the last fit's pretrained encoder, model and row count, if reused."""
+    def _get_warm_start(self) -> "WarmStart | None":
+        """Return the last fit's models, if they are reused."""
         if not (self.warm_start and hasattr(self, "_model")):
             return None
-        state = self._pretrained
+        state = self._baseline_model["encoder"]
         is_same_module = repr(state["module"]) == repr(self.module)
         if state["latent_dim"] != self.latent_dim or not is_same_module:
             raise ValueError(
                 "warm_start reuses the last fit's autoencoder, but latent_dim or "
                 "module has changed. Set warm_start=False."
             )
-        # A model that was fitted on a Dask collection is saved without labels_.
-        return state, self._model, len(getattr(self, "labels_", ()))
+        return WarmStart(self._baseline_model, self._model)
 
     def _make_predictor(self, X: Any, evidence: Any = None) -> "EditedPredictor":
         check_is_fitted(self)

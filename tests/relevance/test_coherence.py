@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 from sklearn_evitram import EvidenceTransferClusterer
 from sklearn_evitram.relevance import CoherenceScorer
-from sklearn_evitram.transfer.partition._likelihood import compute_log_likelihood
+from sklearn_evitram.transfer.partition._mixture import GaussianModel
 
 X, Y = make_blobs(120, 70, centers=3, random_state=0)
 
@@ -23,9 +23,9 @@ def make_model(n_clusters=3):
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 def test_coherence_scorer_separated_clusters(container):
     model = make_model().fit(container(X))
-    components = PCA().fit_transform(X)
-    gain = compute_log_likelihood(components, Y)
-    gain -= compute_log_likelihood(components, 0 * Y)
+    gaussians = GaussianModel(PCA().fit_transform(X), is_tied=False)
+    gain = gaussians.compute_log_likelihood(Y)
+    gain -= gaussians.compute_log_likelihood(0 * Y)
     # No edge leaves a cluster, so both of its rates are at their minimum.
     expected = gain - 1.2 * np.log(0.003)
     assert CoherenceScorer()(model, container(X)) == pytest.approx(expected, abs=0.1)

@@ -251,7 +251,7 @@ def test_saved_model_holds_no_graph_and_warm_starts():
     for each in (model, restored):
         each.set_params(random_state=1).fit(X_lazy)
         assert_array_equal(each.labels_.compute(), expected)
-        assert each.history_ == model._pretrained["history"]
+        assert each.history_ == model._baseline_model["encoder"]["history"]
     assert_array_equal(earlier_labels.compute(), expected[:3000])
 
 

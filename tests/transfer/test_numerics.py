@@ -201,7 +201,7 @@ def test_propagate_evidence_corrects_noise_and_marks_unlabeled_region():
 def test_classifier_is_calibrated_on_overlapping_classes():
     labels, points = np.arange(4000) % 2, make_points(0, 4000, 2)
     points[:, 0] += 1.5 * torch.from_numpy(labels - 0.5)
-    classifier = fit_classifier(points, labels, labels, 0, is_ordered=False)
+    classifier = fit_classifier(points, labels, labels[None], 0, is_ordered=False)
     logits = compute_logits(classifier, points).numpy()
     # A constant prediction is off by 0.26.
     assert (

@@ -7,11 +7,22 @@ from ._encoder import (
     Training,
     find_outliers,
     get_precision,
+    get_raw_rows,
     make_encoder_state,
+    standardize_latent,
     train_encoder,
 )
 from ._level_covariance import compute_covariance_similarity
-from ._metric import Metric, compute_whitening, make_metric
+from ._metric import (
+    Metric,
+    apply_metric,
+    compute_whitening,
+    make_local_metric,
+    make_metric,
+    make_outcome_metric,
+    make_partial_metric,
+    make_plain_metric,
+)
 from ._nuisance import (
     MAX_NUISANCE_ROW_COUNT,
     MIN_NEW_LEVEL_ROW_COUNT,
@@ -39,6 +50,7 @@ __all__ = [
     "Training",
     "add_new_levels",
     "add_rare_categories",
+    "apply_metric",
     "compute_covariance_similarity",
     "compute_whitening",
     "find_distant_rows",
@@ -47,7 +59,13 @@ __all__ = [
     "fit_nuisance_model",
     "fit_projection",
     "get_precision",
+    "get_raw_rows",
     "make_encoder_state",
+    "make_local_metric",
     "make_metric",
+    "make_outcome_metric",
+    "make_partial_metric",
+    "make_plain_metric",
+    "standardize_latent",
     "train_encoder",
 ]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypedDict
 import numpy as np
 import torch
 from scipy import sparse
+from scipy.fft import idct
 from torch import Tensor
 
 from ..._utils.arrays import MAX_DENSE_VALUES
@@ -19,8 +20,6 @@ from ._metric import Metric, apply_metric, make_metric
 from ._nuisance import NuisanceModel, compute_offsets
 from ._pca import Projection, Projector
 
-# Above this effective dimension, the norm of a row says little about its cluster.
-HIGH_DIMENSION = 20
 # A wider network takes longer and finds the same clusters.
 HIDDEN_WIDTH = 128
 LEARNING_RATE = 1e-2
@@ -40,7 +39,7 @@ class EncoderState(TypedDict):
     module: Any  # None for the default network, which reads the components.
     latent_dim: int
     hidden_width: int
-    weights: dict[str, np.ndarray] | None
+    weights: dict[str, np.ndarray] | None  # None until the network is trained.
     history: list[dict[str, Any]]
     latent_mean: np.ndarray
     latent_spread: float
@@ -54,7 +53,8 @@ class Encoding(NamedTuple):
     components: Tensor  # With total variance 1.
     residuals: Tensor  # The squared distance from the components' subspace.
     latent: Tensor
-    features: Tensor  # Components and latent features, with total variance 1.
+    features: Tensor  # The rows in the encoder's metric.
+    X: Any = None  # The rows themselves; only `encode` gives them.
 
 
 @dataclass
@@ -79,6 +79,13 @@ class ProjectedRows:
         return ProjectedRows(self.X, self.projected[index], self.residuals[index], rows)
 
 
+def get_raw_rows(X: Any) -> Any:
+    """Return the rows of X without their projection."""
+    if not isinstance(X, ProjectedRows):
+        return X
+    return X.X if X.rows is None else X.X[X.rows]
+
+
 def get_precision(X: Any) -> torch.dtype:
     """Return float64 for float64 input, and otherwise float32."""
     return torch.float64 if X.dtype in (np.float64, torch.float64) else torch.float32
@@ -96,15 +103,29 @@ def make_encoder_state(
         hidden_width=HIDDEN_WIDTH,
         weights=None,
         history=[],
-        latent_mean=np.zeros(1),
+        latent_mean=np.zeros(latent_dim),
         latent_spread=1.0,
-        metric=make_metric(
-            np.eye(projection["axes"].shape[1]),
-            is_normalized=projection["effective_dimension"] >= HIGH_DIMENSION,
-            latent_weight=1,
-        ),
+        metric=make_metric(np.eye(projection["axes"].shape[1]), is_normalized=False),
         needs_float64=False,
     )
+
+
+def make_latent_basis(n_components: int, latent_dim: int) -> np.ndarray:
+    """Return the orthonormal map that stands for the default network until trained.
+
+    It selects the leading components, or spreads fewer over all the latent features.
+    """
+    if n_components >= latent_dim:
+        return np.eye(n_components, latent_dim)
+    return idct(np.eye(n_components, latent_dim), norm="ortho")
+
+
+def standardize_latent(state: EncoderState, latent: Tensor) -> Tensor | None:
+    """Return `latent` with total variance 1, or None if the network is untrained."""
+    if state["weights"] is None:
+        return None
+    mean = to_tensor(state["latent_mean"], latent.device, latent.dtype)
+    return (latent - mean) / state["latent_spread"]
 
 
 class Encoder:
@@ -132,6 +153,10 @@ class Encoder:
     def _apply_network(self, part: str, values: Tensor) -> Tensor:
         if self.state["module"] is not None:
             return apply_module(getattr(self._network, part), values).to(self.dtype)
+        if self.state["weights"] is None:
+            basis = make_latent_basis(self.n_components, self.state["latent_dim"])
+            basis = basis if part == "encoder" else basis.T
+            return values @ to_tensor(basis, self.device, self.dtype)
         # Building torch modules would take longer than predicting a few rows.
         for index in (0, 2, 4):
             weight, bias = (
@@ -178,9 +203,7 @@ class Encoder:
         if self.state["module"] is not None:
             ratio = projection["scale"] / projection["feature_scale"]
             offsets = (projected - inputs) @ self.projector.axes.T * ratio
-            if isinstance(X, ProjectedRows):
-                X = X.X if X.rows is None else X.X[X.rows]
-            inputs = self.projector.standardize_rows(X) - offsets
+            inputs = self.projector.standardize_rows(get_raw_rows(X)) - offsets
         return inputs, components, residuals / self.n_components
 
     def encode(self, X: Any, *tables: Any) -> Encoding:
@@ -188,10 +211,9 @@ class Encoder:
         state = self.state
         inputs, components, residuals = self.compute_inputs(X, *tables)
         latent = self._apply_network("encoder", inputs)
-        mean = to_tensor(state["latent_mean"], self.device, self.dtype)
-        standardized = (latent - mean) / state["latent_spread"]
+        standardized = standardize_latent(state, latent)
         features = apply_metric(state["metric"], components, standardized)
-        return Encoding(components, residuals, latent, features)
+        return Encoding(components, residuals, latent, features, X)
 
     def iter_chunks(self, *tables: Any, rows: Any = None) -> Iterator[list[Any]]:
         """Yield aligned chunks of X and other `tables`, or of their given `rows`."""
@@ -210,7 +232,7 @@ class Encoder:
     def encode_rows(self, X: Any, tables: Sequence[Any], rows: Any) -> Encoding:
         """Encode the given `rows` of X, in chunks."""
         parts = [
-            self.encode(*chunk) for chunk in self.iter_chunks(X, *tables, rows=rows)
+            self.encode(*chunk)[:4] for chunk in self.iter_chunks(X, *tables, rows=rows)
         ]
         return Encoding(*map(torch.cat, zip(*parts, strict=True)))
 
@@ -277,7 +299,9 @@ def train_encoder(
 ) -> EncoderState:
     """Train a copy of the autoencoder on `rows`, with one head per target table."""
     encoder = Encoder(state, training.device, torch.float32)
-    phase = "pretraining" if state["weights"] is None else "transfer"
+    phase = (
+        "pretraining" if state["weights"] is None and not target_tables else "transfer"
+    )
 
     def compute_inputs(*chunk: Any) -> Tensor:
         return encoder.compute_inputs(*chunk)[0].float()
@@ -306,7 +330,7 @@ def train_encoder(
             on_epoch_end=lambda: task.advance(STEPS_PER_EPOCH),
         )
     history = [*state["history"], *({"phase": phase, **epoch} for epoch in history)]
-    state = state | {"weights": weights, "history": history}
+    state = state | {"weights": weights, "history": history, "latent_mean": np.zeros(1)}
     encoder = Encoder(state, training.device, torch.float32)
     rows = rows[:: 1 + len(rows) // STATISTICS_ROW_COUNT]
     encoding = encoder.encode_rows(X, nuisance_tables, rows)

@@ -1,16 +1,15 @@
 """The inputs and the operations that the stages of a fit share."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 
 from ..._utils.arrays import sample_rows
-from ..._utils.evidence import CONSTRAINT_ROLES, Source, get_known_mask
+from ..._utils.evidence import Source, get_known_mask
 from ..._utils.progress import Task
 from ...nn import resolve_device
 from ..encoding import (
@@ -25,29 +24,13 @@ from ..encoding import (
     make_encoder_state,
     train_encoder,
 )
-from ..evidence import (
-    Constraints,
-    match_labels_to_clusters,
-)
 from ..numerics import to_numpy
-from ..partition import Partition
 from ..prediction import (
     Model,
-    Predictor,
     Profiles,
-    fit_classifier,
-    fit_latent_assigner,
     fit_profiles,
-    fit_typicality,
-    get_size_parameter,
 )
-from ._partitioning import (
-    Sample,
-    build_sample,
-    compute_evidence_columns,
-    compute_lifts,
-    partition_sample,
-)
+from ._sample import Sample, build_sample
 from ._settings import Settings
 
 # Larger samples take longer and no longer change the clusters.
@@ -55,15 +38,6 @@ MAX_TRAINING_ROW_COUNT = 100_000
 MAX_GRAPH_ROW_COUNT = 25_000
 MIN_GRAPH_ROWS_PER_CLUSTER = 5
 MAX_PROFILE_ROW_COUNT = 10_000
-
-
-class Clustering(NamedTuple):
-    """A model, the labels of all rows, and the partition that the model extends."""
-
-    model: Model
-    labels: np.ndarray
-    rows: np.ndarray
-    partition: Partition
 
 
 def _call_function(key: Any, function: Any) -> Any:
@@ -126,7 +100,9 @@ class FitContext:
         self, state: EncoderState, nuisance: list[int], targets: list[int]
     ) -> EncoderState:
         """Train the autoencoder further, with a head for each of `targets`."""
-        settings, is_first = self.settings, state["weights"] is None
+        settings, is_first = self.settings, state["weights"] is None and not targets
+        if not (targets or settings.uses_pretraining):
+            return state
         training = Training(
             settings.get_step_count(self.n_samples, is_pretraining=is_first),
             settings.corruption,
@@ -152,7 +128,7 @@ class FitContext:
         key = state["weights"], state["nuisance_models"], training, tables
         return self._call_with_cache(key, run_training) | {"module": state["module"]}
 
-    def _encode(
+    def encode_rows(
         self, state: EncoderState, nuisance: list[int], rows: np.ndarray
     ) -> Encoding:
         return self.get_encoder(state).encode_rows(
@@ -162,127 +138,11 @@ class FitContext:
     def build_sample(
         self, state: EncoderState, nuisance: list[int], rows: np.ndarray
     ) -> Sample:
-        encoding = self._encode(state, nuisance, rows)
+        encoding = self.encode_rows(state, nuisance, rows)
         return build_sample(state, rows, encoding, self.settings.n_clusters)
-
-    def fit_clustering(
-        self,
-        state: EncoderState,
-        nuisance: list[int],
-        sample: Sample,
-        used: Sequence[int] = (),
-        constraints: Constraints | None = None,
-        incumbent: Partition | None = None,
-    ) -> Clustering:
-        """Partition the sample, with the `used` sources if any, and label all rows."""
-        with self.progress.start_subtask("clustering"):
-            encoding = (
-                self._encode(state, nuisance, sample.rows) if used else sample.encoding
-            )
-            model = Model(  # type: ignore[typeddict-item]
-                encoder=state,
-                nuisance_sources=nuisance,
-                classifier=None,
-                latent_assigner=None,
-                lifts={},
-                label_clusters={},
-                constraint_sources={},
-                proposal=0,
-            )
-            if self.settings.clusterer is None:
-                partition = self._compute_partition(
-                    sample, encoding, used, constraints, incumbent
-                )
-                self._fit_classifier(model, sample.rows, encoding, partition, used)
-                rows, labels = sample.rows, partition.labels
-            else:
-                rows, n_clusters = np.arange(self.n_samples), self.settings.n_clusters
-                if (
-                    n_clusters is None
-                    and get_size_parameter(self.settings.clusterer)[0]
-                ):
-                    found = self._compute_partition(
-                        sample, encoding, used, constraints, None
-                    )
-                    n_clusters = int(found.labels.max()) + 1
-                labels = self._fit_latent_assigner(model, n_clusters)
-                partition = Partition(labels[sample.rows], 0, labels[sample.rows])
-            model["cluster_ids"] = np.arange(max(labels.max() + 1, 1))
-            model["typicality"] = fit_typicality(encoding, partition.labels, self.seed)
-            for index in self.filter_roles(used, CONSTRAINT_ROLES):
-                model["constraint_sources"][index] = self.sources[index]
-            for index in self.filter_roles(used, ["label"]):
-                model["label_clusters"][index] = match_labels_to_clusters(
-                    self.tables[index][rows], labels, len(model["cluster_ids"])
-                )
-            tables = self.tables if used or nuisance else []
-            labels = Predictor(model, self.data, tables, self.device).predict()
-            if model["classifier"] is not None:
-                labels = _drop_empty_clusters(model, labels)
-        return Clustering(model, labels, sample.rows, partition)
 
     def filter_roles(self, indices: Sequence[int], roles: Sequence[str]) -> list[int]:
         return [index for index in indices if self.sources[index]["role"] in roles]
-
-    def _compute_partition(
-        self,
-        sample: Sample,
-        encoding: Encoding,
-        used: Sequence[int],
-        constraints: Constraints | None,
-        incumbent: Partition | None,
-    ) -> Partition:
-        n_clusters = self.settings.n_clusters
-        if not used:
-            return partition_sample(sample, n_clusters, self.seed, incumbent=incumbent)
-        indices = self.filter_roles(used, ["auto", "group", "label"])
-        sources = [self.sources[index] for index in indices]
-        columns = compute_evidence_columns(
-            sample, sources, self.select_tables(indices), n_clusters, self.seed
-        )
-        return partition_sample(
-            sample,
-            n_clusters,
-            self.seed,
-            features=encoding.features,
-            evidence=math.sqrt(self.settings.evidence_weight) * columns,
-            known_share=max(
-                (get_known_mask(t).mean() for t in self.select_tables(indices)),
-                default=0,
-            ),
-            constraints=constraints
-            and constraints._replace(units=constraints.units[sample.rows]),
-            incumbent=incumbent,
-        )
-
-    def _fit_classifier(
-        self,
-        model: Model,
-        rows: np.ndarray,
-        encoding: Encoding,
-        partition: Partition,
-        used: Sequence[int],
-    ) -> None:
-        labels, model["proposal"], replicate = partition
-
-        is_ordered = encoding.components.shape[1] == 1 and not used
-        model["classifier"] = fit_classifier(
-            encoding.features, labels, replicate, self.seed, is_ordered=is_ordered
-        )
-        tables = {
-            index: self.tables[index]
-            for index in self.filter_roles(used, ["auto", "group"])
-        }
-        model["lifts"] = compute_lifts(tables, rows, labels)
-
-    def _fit_latent_assigner(self, model: Model, n_clusters: int | None) -> np.ndarray:
-        tables = self.tables if model["nuisance_sources"] else []
-        latent = Predictor(model, self.data, tables, self.device).transform(np.float64)
-        clusterer = self.settings.clusterer
-        model["latent_assigner"], labels = fit_latent_assigner(
-            clusterer, latent, n_clusters
-        )
-        return labels
 
     def sample_known_rows(self, index: int, size: int) -> np.ndarray:
         table = self.tables[index]
@@ -292,28 +152,14 @@ class FitContext:
             rows = add_rare_categories(rows, [table[known]], self.seed, size)
         return known[rows]
 
-    def fit_profiles(self, result: Clustering) -> Profiles:
+    def fit_profiles(self, model: Model, labels: np.ndarray) -> Profiles:
         """Describe the clusters for `score`, which reads no level of a nuisance."""
         rows = sample_rows(self.n_samples, MAX_PROFILE_ROW_COUNT, self.seed)
-        rows = np.union1d(rows, np.unique(result.labels, return_index=True)[1])
-        encoder = self.get_encoder(result.model["encoder"])
+        rows = np.union1d(rows, np.unique(labels, return_index=True)[1])
+        encoder = self.get_encoder(model["encoder"])
         components = to_numpy(encoder.compute_components(self.data, [], rows))
         indices = self.filter_roles(
             range(len(self.sources)), ["auto", "group", "label"]
         )
         tables = {index: self.tables[index] for index in indices}
-        return fit_profiles(components, rows, result.labels, tables)
-
-
-def _drop_empty_clusters(model: Model, labels: np.ndarray) -> np.ndarray:
-    """Remove the clusters that no row is assigned to; return the renumbered labels."""
-    is_used = np.bincount(labels, minlength=len(model["cluster_ids"])) > 0
-    new_ids, classifier = np.cumsum(is_used) - 1, model["classifier"]
-    assert classifier is not None
-    classifier["votes"] = np.ascontiguousarray(classifier["votes"][:, is_used])
-    model["lifts"] = {index: lift[:, is_used] for index, lift in model["lifts"].items()}
-    model["label_clusters"] = {
-        i: new_ids[c] for i, c in model["label_clusters"].items()
-    }
-    model["cluster_ids"] = np.arange(is_used.sum())
-    return new_ids[labels]
+        return fit_profiles(components, rows, labels, tables)

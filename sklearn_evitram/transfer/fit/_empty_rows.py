@@ -10,7 +10,7 @@ import numpy as np
 from ..._utils.evidence import CONSTRAINT_ROLES, Source, get_known_mask
 from ..._utils.progress import Task
 from ..prediction import Predictor
-from ._context import Clustering
+from ._clustering import Clustering
 from ._run import FitResult, fit_clusterer
 from ._settings import Settings
 
@@ -44,7 +44,7 @@ def fit_without_empty_rows(
         )
         labels = np.empty(X.shape[0], dtype=clustering.labels.dtype)
         labels[rows], labels[empty_rows] = clustering.labels, predictor.predict()
-        return clustering._replace(labels=labels, rows=rows[clustering.rows])
+        return clustering._replace(labels=labels)
 
     final = insert_empty_rows(result.final)
     # An empty row takes the levels of the first row of its cluster.

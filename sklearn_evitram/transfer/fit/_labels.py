@@ -1,8 +1,9 @@
 """The transfer stage of a fit with labels or links."""
 
 from ..evidence import Constraints
-from ._context import Clustering, FitContext
-from ._partitioning import Sample
+from ._clustering import Clustering
+from ._context import FitContext
+from ._sample import Sample
 from ._transfer import transfer_evidence
 
 

@@ -1,153 +1,195 @@
-"""Cluster encoded rows, and fit the model that assigns any row to those clusters."""
+"""Choose the metric, the number of clusters and the partition of a sample."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy import sparse
 from scipy.special import entr
+from torch import Tensor
 
-from ..._utils.arrays import renumber_labels
-from ..._utils.evidence import Source
-from ..encoding import EncoderState, Encoding, find_outliers
-from ..evidence import Constraints, propagate_evidence
+from ..._constants import GUIDED_PARTITION, PARTITION
+from ..._utils.arrays import renumber_labels, sample_rows
+from ...capacity import has_structure
+from ..encoding import (
+    Metric,
+    add_rare_categories,
+    apply_metric,
+    make_local_metric,
+    make_partial_metric,
+    make_plain_metric,
+)
+from ..evidence import Constraints
 from ..numerics import group_close_rows, to_numpy, to_tensor
 from ..partition import (
     Partition,
     SampleGraph,
+    View,
     build_sample_graph,
     choose_cluster_count,
-    compute_log_likelihood,
-    compute_separation,
-    select_partition,
+    combine_candidates,
+    get_neighbor_count,
+    propose_partitions,
 )
-from ..prediction import compute_category_counts
+from ._sample import Sample
 
 # The length of a one-hot evidence column, beside features of total variance 1.
 EVIDENCE_DISTANCE = 1.5
-# An outlying group of fewer rows is not a cluster.
-MIN_OUTLYING_CLUSTER_SIZE = 5
-# In nats per row: a cluster of one row is a way to merge two others for free.
-SINGLETON_PENALTY = 0.3
+# Above this size, a pilot sample compares the metrics, and all rows use the best one.
+MAX_DIRECT_ROW_COUNT = 3000
+PILOT_ROW_COUNT = 1500
+PILOT_ROWS_PER_CLUSTER = 10
+# Limits of an automatic count.
+MIN_ROWS_PER_CLUSTER = 5
+MAX_CLUSTER_COUNT = 600
 
 
-class Sample(NamedTuple):
-    """The rows that are partitioned, with their neighbor graph on X alone."""
+class Solution(NamedTuple):
+    """A partition, the metric that supports it best, and the graph in that metric."""
 
-    rows: np.ndarray
-    encoding: Encoding
+    partition: Partition
+    metric: Metric
     graph: SampleGraph
-    is_isolated: np.ndarray
 
 
-def build_sample(
-    state: EncoderState, rows: np.ndarray, encoding: Encoding, n_clusters: int | None
-) -> Sample:
-    """Build the graph of the encoded `rows`, and find the isolated outliers."""
-    graph = build_sample_graph(encoding.features, n_clusters)
-    is_isolated = find_outliers(state, encoding.components)
-    if is_isolated.any():
-        points = encoding.components[torch.from_numpy(is_isolated)]
-        is_close = torch.cdist(points, points) < points.norm(dim=1, keepdim=True) / 3
-        group_sizes = to_numpy(is_close.sum(dim=1))
-        is_isolated[is_isolated] = group_sizes < MIN_OUTLYING_CLUSTER_SIZE
-    return Sample(rows, encoding, graph, is_isolated)
+@dataclass
+class Problem:
+    """A sample with all that guides its partition; each array has one row per row."""
 
+    sample: Sample
+    seed: int
+    latent: Tensor | None = None  # Standardized, if a network was trained.
+    evidence: np.ndarray | None = None  # From `compute_evidence_columns`.
+    constraints: Constraints | None = None
+    start: np.ndarray | None = None  # Earlier labels, which win a near tie.
+    metric: Metric | None = None  # None compares several.
+    columns: np.ndarray | None = None  # Rows of X, for the test against noise.
+    is_compact: bool = False  # Whether to minimize the variance only.
 
-def compute_evidence_columns(
-    sample: Sample,
-    sources: Sequence[Source],
-    tables: Sequence[Any],
-    n_clusters: int | None,
-    seed: int,
-) -> np.ndarray:
-    """Return the denoised and completed evidence of the sample, as features."""
-    columns = [np.zeros((len(sample.rows), 0), np.float32)]
-    for source, table in zip(sources, tables, strict=True):
-        graph = sample.graph
-        values = propagate_evidence(
-            graph.neighbors, graph.nodes, table[sample.rows], source, seed
-        )
-        # A source with more categories than there are clusters must not split them.
-        perplexity = np.exp(entr(values.sum(axis=0) / max(values.sum(), 1)).sum())
-        columns.append(values * min(1, (n_clusters or perplexity) / perplexity) ** 2)
-    return np.hstack(columns, dtype=np.float32)
-
-
-def partition_sample(
-    sample: Sample,
-    n_clusters: int | None,
-    seed: int,
-    *,
-    features: torch.Tensor | None = None,
-    evidence: np.ndarray | None = None,
-    known_share: float = 0.0,
-    constraints: Constraints | None = None,
-    incumbent: Partition | None = None,
-) -> Partition:
-    """Partition the rows of `sample`, on its own graph or with `evidence`.
-
-    `n_clusters=None` chooses the number.
-
-    With evidence, `features` are those after the transfer. The candidates are compared
-    on X alone in both cases.
-    """
-    graph, components = sample.graph, to_numpy(sample.encoding.components)
-    if features is None or evidence is None:
-        features, evidence = sample.encoding.features, components[:, :0]
-    else:
-        columns = to_tensor(EVIDENCE_DISTANCE * evidence, features.device)
-        graph = build_sample_graph(
-            torch.cat([features, columns], 1), n_clusters, constraints
-        )
-    is_regular = ~sample.is_isolated
-
-    def compute_criterion(node_labels: np.ndarray) -> float:
-        labels = node_labels[graph.nodes]
-        likelihood = compute_log_likelihood(components[is_regular], labels[is_regular])
-        own_labels = sample.graph.to_node_labels(labels)
-        separation = compute_separation(sample.graph.graph, own_labels)
-        return (
-            likelihood
-            + separation
-            - SINGLETON_PENALTY * (np.bincount(labels) == 1).any()
+    def select_rows(self, indices: np.ndarray) -> "Problem":
+        constraints, latent = self.constraints, self.latent
+        return replace(
+            self,
+            sample=self.sample.select_rows(indices),
+            latent=None if latent is None else latent[torch.from_numpy(indices)],
+            evidence=None if self.evidence is None else self.evidence[indices],
+            constraints=constraints
+            and constraints._replace(units=constraints.units[indices]),
+            start=None,
         )
 
-    node_features = graph.to_node_means(to_numpy(features) * is_regular[:, None])
-    node_evidence = graph.to_node_means(evidence)
-    if n_clusters is None:
-        min_count = _count_evidence_groups(evidence)
-        n_clusters = choose_cluster_count(
-            graph,
-            sample.graph,
-            np.hstack([node_features, node_evidence]),
-            sample.encoding.components,
-            is_regular,
-            max(min_count, constraints.min_cluster_count if constraints else 1),
-            seed,
-        )
-    if incumbent is not None:
-        incumbent = incumbent._replace(labels=graph.to_node_labels(incumbent.labels))
-    result = select_partition(
-        graph.graph,
-        node_features,
-        node_evidence,
-        n_clusters,
-        compute_criterion,
-        seed,
-        known_share=known_share,
-        incumbent=incumbent,
-        n_threads=torch.get_num_threads(),
+    def build_view(self, metric: Metric, n_clusters: int | None, rank: int) -> View:
+        """Return the rows in `metric`, the candidate at position `rank`."""
+        points = apply_metric(metric, self.sample.encoding.components, self.latent)
+        width = points.shape[1]
+        if self.evidence is not None:
+            columns = to_tensor(EVIDENCE_DISTANCE * self.evidence, points.device)
+            points = torch.cat([points, columns], dim=1)
+        graph = build_sample_graph(points, n_clusters, self.constraints)
+        channel = graph if self.evidence is None else self.sample.graph
+        return View(to_numpy(points), points.shape[1] - width, graph, channel, rank > 0)
+
+    def build_views(self, n_clusters: int | None) -> tuple[list[Metric], list[View]]:
+        """Return the candidate metrics, and the rows in each."""
+        if self.metric is not None:
+            return [self.metric], [self.build_view(self.metric, n_clusters, 0)]
+        components = to_numpy(self.sample.encoding.components)
+        is_regular, weight = ~self.sample.is_isolated, float(self.latent is not None)
+        metrics = [make_plain_metric(components[is_regular], weight)]
+        if components.shape[1] > 1:
+            evidence = None if self.evidence is None else self.evidence[is_regular]
+            metrics.append(
+                make_partial_metric(components[is_regular], evidence, weight)
+            )
+        views = [self.build_view(m, n_clusters, i) for i, m in enumerate(metrics)]
+        if components.shape[1] > 1:
+            graph = views[-1].graph
+            pairs = graph.distinct_rows, graph.distinct_rows[graph.neighbors]
+            metrics.append(make_local_metric(components, *pairs, is_regular, weight))
+            views.append(self.build_view(metrics[-1], n_clusters, 2))
+        return metrics, views
+
+
+def solve_problem(problem: Problem, counts: Sequence[int] | None) -> Solution:
+    """Partition the rows into one of `counts` clusters; None allows any number."""
+    allowed = _list_allowed_counts(problem, counts)
+    n_rows = len(problem.sample.rows)
+    pilot_size = max(PILOT_ROW_COUNT, PILOT_ROWS_PER_CLUSTER * allowed[0])
+    is_large = n_rows > max(MAX_DIRECT_ROW_COUNT, 2 * pilot_size)
+    if is_large and problem.metric is None and allowed[-1] > 1:
+        rows = sample_rows(n_rows, pilot_size, problem.seed)
+        if problem.evidence is not None:
+            table = sparse.csr_array(problem.evidence > problem.evidence.max() / 2)
+            rows = add_rare_categories(rows, [table], problem.seed, pilot_size)
+        limit = max(len(rows) // MIN_ROWS_PER_CLUSTER, allowed[0])
+        pilot = _solve_directly(problem.select_rows(rows), allowed[allowed <= limit])
+        problem = replace(problem, metric=pilot.metric)
+    return _solve_directly(problem, allowed)
+
+
+def _list_allowed_counts(problem: Problem, counts: Sequence[int] | None) -> np.ndarray:
+    """Return the sorted counts to compare: only 1 for noise, and otherwise not 1."""
+    if counts is not None and len(counts) == 1:
+        return np.array(counts)
+    sample, constraints = problem.sample, problem.constraints
+    min_count = max(
+        _count_evidence_groups(problem.evidence),
+        constraints.min_cluster_count if constraints else 1,
+        1 + problem.is_compact,
     )
-    labels = result.labels[graph.nodes]
-    if components.shape[1] == 1 and graph is sample.graph:
-        labels = _convert_to_intervals(components[:, 0], labels, graph.nodes)
-    return Partition(labels, result.proposal, result.alternative[graph.nodes])
+    max_count = min(len(sample.rows) // MIN_ROWS_PER_CLUSTER, MAX_CLUSTER_COUNT)
+    allowed = np.array(counts or range(1, max(max_count, min_count + 2) + 1))
+    allowed = allowed[allowed >= min(min_count, allowed[-1])]
+    if allowed[0] > 1:
+        return allowed
+    points = problem.columns
+    if points is None:
+        points = to_numpy(sample.encoding.components)[~sample.is_isolated]
+    return allowed[1:] if has_structure(points, problem.seed) else allowed[:1]
 
 
-def _count_evidence_groups(evidence: np.ndarray) -> int:
+def _solve_directly(problem: Problem, allowed: np.ndarray) -> Solution:
+    sample, seed, n_clusters = problem.sample, problem.seed, int(allowed[0])
+    components = to_numpy(sample.encoding.components)
+    if allowed[-1] == 1 and problem.metric is None:
+        weight = float(problem.latent is not None)
+        problem = replace(problem, metric=make_plain_metric(components, weight))
+    metrics, views = problem.build_views(n_clusters if len(allowed) == 1 else None)
+    if len(allowed) > 1:
+        n_clusters = choose_cluster_count(views, allowed, seed)
+        n_rows, n_neighbors = views[0].graph.neighbors.shape
+        if get_neighbor_count(n_rows, n_clusters) != n_neighbors:
+            metrics, views = problem.build_views(n_clusters)
+    if n_clusters == 1:
+        labels = np.zeros(len(components), np.int64)
+        return Solution(Partition(labels, labels[None]), metrics[0], views[0].graph)
+    candidates, view_indices = propose_partitions(
+        views,
+        components,
+        ~sample.is_isolated,
+        n_clusters,
+        seed,
+        start=problem.start,
+        is_compact=problem.is_compact,
+    )
+    constants = PARTITION if problem.evidence is None else GUIDED_PARTITION
+    weights = candidates.compute_weights(constants["coefficients"])
+    partition = combine_candidates(
+        candidates, weights, seed, is_voted=problem.constraints is None
+    )
+    best = int(np.bincount(view_indices, weights).argmax())
+    graph = views[best].graph
+    if components.shape[1] == 1 and problem.evidence is None:
+        labels = _convert_to_intervals(components[:, 0], partition.labels, graph.nodes)
+        partition = partition._replace(labels=labels)
+    return Solution(partition, metrics[best], graph)
+
+
+def _count_evidence_groups(evidence: np.ndarray | None) -> int:
     """Return the effective number of distinct combinations of the sources' values."""
-    if not evidence.size:
+    if evidence is None or not evidence.size:
         return 1
     counts = group_close_rows(evidence > 0.5 * evidence.max()).counts
     return round(np.exp(entr(counts / counts.sum()).sum()))
@@ -163,17 +205,3 @@ def _convert_to_intervals(
         np.argsort(np.argsort(medians))[labels]
     )
     return renumber_labels(result[np.unique(nodes, return_index=True)[1]][nodes])
-
-
-def compute_lifts(
-    tables: Mapping[int, Any], rows: np.ndarray, labels: np.ndarray
-) -> dict[int, np.ndarray]:
-    """Return P(category | cluster) / P(category) for each table, by category."""
-    lifts = {}
-    for index, table in tables.items():
-        counts = compute_category_counts(table[rows], labels, labels.max() + 1)
-        prior = (counts.sum(axis=0) + 0.5) / (counts.sum() + 0.5 * counts.shape[1])
-        lifts[index] = (
-            (counts / prior + 1) / (counts.sum(axis=1, keepdims=True) + 1)
-        ).T
-    return lifts

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import joblib
 import numpy as np
 
 from ..._utils.arrays import match_clusters
@@ -9,17 +10,29 @@ from ..._utils.evidence import Source
 from ..._utils.progress import Task
 from ..._utils.threads import limit_numpy_threads
 from ...nn import isolate_torch_state
-from ..encoding import EncoderState
 from ..evidence import build_constraints
-from ..partition import Partition, compute_hierarchy
+from ..numerics import to_numpy
+from ..partition import compute_hierarchy
 from ..prediction import Model, Predictor, Profiles
 from ..reporting import build_evidence_report
-from ._context import Clustering, FitContext
+from ._clustering import Clustering, fit_clustering
+from ._context import FitContext
 from ._labels import transfer_labels
 from ._nuisance import fit_nuisance_models
+from ._sample import Sample
 from ._screening import weigh_evidence
 from ._settings import Settings
 from ._transfer import transfer_evidence
+
+# Enough rows to tell X from other data of the same length.
+HASHED_ROW_COUNT = 2000
+
+
+class WarmStart(NamedTuple):
+    """The models of the last fit."""
+
+    baseline: Model
+    final: Model
 
 
 class FitResult(NamedTuple):
@@ -40,10 +53,10 @@ def fit_clusterer(
     sources: list[Source],
     tables: list[Any],
     settings: Settings,
-    previous: tuple[EncoderState, Model, int] | None,
+    previous: WarmStart | None,
     progress: Task,
 ) -> FitResult:
-    """Fit all stages; `previous` is a warm start's encoder, model and row count.
+    """Fit all stages; `previous` holds the last fit's models, for a warm start.
 
     No stage before `transfer_evidence` depends on a source that is not used, so the
     result without one equals the baseline.
@@ -52,32 +65,39 @@ def fit_clusterer(
     constraints = (
         build_constraints(sources, tables, settings.n_clusters) if weight else None
     )
-    pretrained = previous[0] | {"needs_float64": False} if previous else None
+    pretrained = previous and previous.baseline["encoder"] | {"needs_float64": False}
     fit = FitContext(X, sources, tables, settings, pretrained, progress)
 
     encoder = pretrained or fit.pretrain_network()
     sample = fit.build_sample(encoder, [], fit.graph_rows)
-    incumbent = None
-    if previous and previous[2] != X.shape[0]:
-        labels = Predictor(previous[1], fit.data, [], fit.device).predict()[sample.rows]
-        incumbent = Partition(np.maximum(labels, 0), previous[1]["proposal"], labels)
-    baseline = result = fit.fit_clustering(encoder, [], sample, incumbent=incumbent)
+    key = _hash_baseline_inputs(fit, sample)
+    if previous and previous.baseline.get("key") == key:
+        labels = Predictor(previous.baseline, fit.data, [], fit.device).predict()
+        baseline = Clustering(previous.baseline, labels, sample)
+    else:
+        start = None
+        if previous:
+            labels = Predictor(previous.final, fit.data, [], fit.device).predict()
+            start = np.maximum(labels[sample.rows], 0)
+        baseline = fit_clustering(fit, encoder, [], sample, start=start)
+        baseline.model["key"] = key
 
+    result = baseline
     assessments, nuisance, models = fit_nuisance_models(fit, encoder)
     if nuisance:
         encoder = fit.train_network(encoder | {"nuisance_models": models}, nuisance, [])
         sample = fit.build_sample(encoder, nuisance, sample.rows)
-        result = fit.fit_clustering(encoder, nuisance, sample, incumbent=incumbent)
+        result = fit_clustering(fit, encoder, nuisance, sample)
 
     used = weigh_evidence(fit, result, assessments)
     if used:
         transfer = transfer_labels if constraints else transfer_evidence
-        result = transfer(fit, result, sample, used, constraints)
+        result = transfer(fit, result, result.sample, used, constraints)
 
     if previous:
-        predictor = Predictor(previous[1], fit.data, [], fit.device)
+        predictor = Predictor(previous.final, fit.data, [], fit.device)
         # The rows of a new cluster must not claim the number of an old one.
-        is_typical = -predictor.score_samples() < previous[1]["typicality"]["limit"]
+        is_typical = -predictor.score_samples() < previous.final["typicality"]["limit"]
         earlier = np.where(is_typical, predictor.predict(), -1)
         baseline, result = (_preserve_ids(each, earlier) for each in (baseline, result))
     report = build_evidence_report(
@@ -90,9 +110,26 @@ def fit_clusterer(
     )
     predictor = Predictor(result.model, fit.data, tables, fit.device)
     hierarchy = compute_hierarchy(
-        sample, predictor, result.labels, fit.seed, is_split=settings.n_clusters is None
+        result.sample,
+        predictor,
+        result.labels,
+        fit.seed,
+        is_split=settings.n_clusters is None,
     )
-    return FitResult(baseline, result, report, fit.fit_profiles(result), *hierarchy)
+    return FitResult(
+        baseline,
+        result,
+        report,
+        fit.fit_profiles(result.model, result.labels),
+        *hierarchy,
+    )
+
+
+def _hash_baseline_inputs(context: FitContext, sample: Sample) -> str:
+    """Return a key that is equal if a warm start can reuse the last baseline."""
+    settings, components = context.settings, to_numpy(sample.encoding.components)
+    rows = context.n_samples, components[:: 1 + len(components) // HASHED_ROW_COUNT]
+    return joblib.hash((rows, settings.cluster_counts, repr(settings.clusterer)))
 
 
 def _preserve_ids(clustering: Clustering, earlier: np.ndarray) -> Clustering:
@@ -102,6 +139,5 @@ def _preserve_ids(clustering: Clustering, earlier: np.ndarray) -> Clustering:
         clustering.labels, np.where(earlier < n_clusters, earlier, -1), n_clusters
     )
     labels = np.append(ids, -1)[clustering.labels]
-    return clustering._replace(
-        model=clustering.model | {"cluster_ids": ids}, labels=labels
-    )
+    model = clustering.model | {"cluster_ids": ids[clustering.model["cluster_ids"]]}
+    return clustering._replace(model=model, labels=labels)

@@ -9,7 +9,8 @@ from ..evidence import (
     Assessment,
     assess_source,
 )
-from ._context import Clustering, FitContext
+from ._clustering import Clustering
+from ._context import FitContext
 
 
 def weigh_evidence(

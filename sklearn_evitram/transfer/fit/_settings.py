@@ -28,7 +28,8 @@ MAX_LATENT_DIM = MAX_CLUSTER_COUNT = 5000
 class Settings:
     """The parameters of one fit."""
 
-    n_clusters: Any
+    n_clusters: Any  # None if the fit chooses it.
+    cluster_counts: list[int] | None  # The counts to choose among; None allows any.
     clusterer: Any  # Of the latent features, or None for the graph partition.
     latent_dim: int
     module: Any
@@ -43,6 +44,17 @@ class Settings:
     memory: Any
     cache_key: str | None  # Identifies X and the untrained network.
 
+    @property
+    def uses_pretraining(self) -> bool:
+        """Whether a parameter asks for a network even without evidence."""
+        is_customized = self.module is not None or self.clusterer is not None
+        return bool(
+            is_customized
+            or self.net_params
+            or self.max_steps != "auto"
+            or self.corruption != "gaussian"
+        )
+
     def get_step_count(self, n_samples: int, *, is_pretraining: bool) -> int:
         """Return the number of batches of one training phase."""
         if not isinstance(self.max_steps, str):
@@ -55,13 +67,32 @@ class Settings:
         return max(int(share * count), low)
 
 
+def _list_cluster_counts(n_clusters: Any) -> list[int] | None:
+    """Return the sorted counts that `n_clusters` allows, or None for "auto"."""
+    if isinstance(n_clusters, str):
+        check_option(n_clusters, "n_clusters, unless an integer or a range,", ["auto"])
+        return None
+    is_collection = isinstance(n_clusters, range | list | tuple) or np.ndim(n_clusters)
+    counts = n_clusters if is_collection else [n_clusters]
+    if not len(counts):
+        raise ValueError(f"n_clusters={n_clusters!r} holds no count.")
+    for count in counts:
+        check_scalar(count, "n_clusters", Integral, min_val=1)
+        if count > MAX_CLUSTER_COUNT:
+            raise ValueError(
+                f"n_clusters={n_clusters} exceeds the limit of {MAX_CLUSTER_COUNT}. Fit "
+                "fewer clusters, then fit the rows of each one on their own."
+            )
+    return sorted(set(map(int, counts)))
+
+
 def check_params(estimator: Any) -> None:
     """Raise if a parameter of the clusterer has an invalid type or value."""
-    for name in ("n_clusters", "max_steps"):
-        if isinstance(value := getattr(estimator, name), str):
-            check_option(value, f"{name}, unless an integer,", ["auto"])
-        else:
-            check_scalar(value, name, Integral, min_val=1)
+    _list_cluster_counts(estimator.n_clusters)
+    if isinstance(estimator.max_steps, str):
+        check_option(estimator.max_steps, "max_steps, unless an integer,", ["auto"])
+    else:
+        check_scalar(estimator.max_steps, "max_steps", Integral, min_val=1)
     check_scalar(
         estimator.latent_dim, "latent_dim", Integral, min_val=1, max_val=MAX_LATENT_DIM
     )
@@ -89,26 +120,21 @@ def draw_seed(random_state: Any) -> int:
 
 def resolve_settings(estimator: Any, X: Any, seed: int) -> Settings:
     """Return the settings of a fit of `estimator` on the converted X."""
-    n_clusters = None if estimator.n_clusters == "auto" else int(estimator.n_clusters)
+    counts = _list_cluster_counts(estimator.n_clusters)
+    n_clusters = counts[0] if counts and len(counts) == 1 else None
     clusterer, is_sized = None, True
     if estimator.assign_labels != "graph":
-        clusterer = make_clusterer(estimator.assign_labels, estimator.n_clusters, seed)
+        clusterer = make_clusterer(estimator.assign_labels, counts or "auto", seed)
         name, size = get_size_parameter(clusterer)
-        if None not in (size, n_clusters) and size != n_clusters:
+        if size and counts and counts != [size]:
             raise ValueError(
-                f"n_clusters={n_clusters}, but assign_labels has {name}={size}. Set "
-                "the number of clusters in one place."
+                f"n_clusters={estimator.n_clusters}, but assign_labels has "
+                f"{name}={size}. Set the number of clusters in one place."
             )
         n_clusters, is_sized = size or n_clusters, name is not None
-    if is_sized and X.shape[0] < (n_clusters or 1):
-        raise ValueError(
-            f"n_samples={X.shape[0]} should be >= n_clusters={n_clusters}."
-        )
-    if is_sized and (n_clusters or 1) > MAX_CLUSTER_COUNT:
-        raise ValueError(
-            f"n_clusters={n_clusters} exceeds the limit of {MAX_CLUSTER_COUNT}. Fit "
-            "fewer clusters, then fit the rows of each one on their own."
-        )
+    counts = [n_clusters] if n_clusters else counts
+    if is_sized and counts and X.shape[0] < counts[0]:
+        raise ValueError(f"n_samples={X.shape[0]} should be >= n_clusters={counts[0]}.")
     memory, cache_key = estimator.memory, None
     if memory is not None:
         values = X.cpu().numpy() if hasattr(X, "cpu") else X
@@ -116,6 +142,7 @@ def resolve_settings(estimator: Any, X: Any, seed: int) -> Settings:
         cache_key = joblib.hash((values, network, seed, str(estimator.device)))
     return Settings(
         n_clusters=n_clusters,
+        cluster_counts=counts,
         clusterer=clusterer,
         latent_dim=estimator.latent_dim,
         module=estimator.module,

@@ -4,8 +4,9 @@ import numpy as np
 
 from ..encoding import add_rare_categories
 from ..evidence import Constraints
-from ._context import Clustering, FitContext
-from ._partitioning import Sample
+from ._clustering import Clustering, fit_clustering
+from ._context import FitContext
+from ._sample import Sample
 
 
 def transfer_evidence(
@@ -20,14 +21,13 @@ def transfer_evidence(
         reference.model["encoder"],
         reference.model["nuisance_sources"],
     )
-    targets = context.filter_roles(used, ["auto", "group", "outcome", "label"])
+    targets = context.filter_roles(used, ["auto", "group", "label"])
     rows = add_rare_categories(
         sample.rows, context.select_tables(targets), context.seed
     )
-    incumbent = reference.partition
     if len(rows) > len(sample.rows):
         sample = context.build_sample(state, nuisance, rows)
-        incumbent = incumbent._replace(labels=np.maximum(reference.labels[rows], 0))
     if targets:
         state = context.train_network(state, nuisance, targets)
-    return context.fit_clustering(state, nuisance, sample, used, constraints, incumbent)
+    start = np.maximum(reference.labels[rows], 0)
+    return fit_clustering(context, state, nuisance, sample, used, constraints, start)

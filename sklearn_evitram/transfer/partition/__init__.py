@@ -1,20 +1,23 @@
 """Partition encoded rows, and choose the number of clusters."""
 
-from ._cluster_count import choose_cluster_count, compute_hierarchy, find_nearest_units
+from ._candidates import View, propose_partitions
+from ._cluster_count import choose_cluster_count
 from ._coherence import compute_coherence
-from ._likelihood import compute_log_likelihood
-from ._sample_graph import SampleGraph, build_sample_graph
-from ._selection import Partition, compute_separation, select_partition
+from ._consensus import Partition, combine_candidates, compute_stability
+from ._row_levels import compute_hierarchy, find_nearest_units
+from ._sample_graph import SampleGraph, build_sample_graph, get_neighbor_count
 
 __all__ = [
     "Partition",
     "SampleGraph",
+    "View",
     "build_sample_graph",
     "choose_cluster_count",
+    "combine_candidates",
     "compute_coherence",
     "compute_hierarchy",
-    "compute_log_likelihood",
-    "compute_separation",
+    "compute_stability",
     "find_nearest_units",
-    "select_partition",
+    "get_neighbor_count",
+    "propose_partitions",
 ]

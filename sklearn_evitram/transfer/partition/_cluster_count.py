@@ -1,185 +1,149 @@
-"""Choose the number of clusters, and extend the nested levels to all rows."""
+"""Choose the number of clusters by the rule that weights partitions of one size.
 
+Each metric and objective merges microclusters down to two clusters. The partitions of
+all sizes are weighted, and the one that agrees best with the others gives the count.
+"""
+
+from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
+from scipy.special import entr
 
-from ..._utils.arrays import (
-    compute_group_means,
-    make_indicator_matrix,
-    renumber_labels,
-    sample_rows,
-)
-from ..numerics import compute_squared_distances, find_neighbors, to_numpy, to_tensor
-from ._graph import Graph, make_graph
-from ._hierarchy import build_hierarchy, compute_loss_curve, select_level
-from ._sample_graph import SampleGraph, build_sample_graph
+from ..._constants import CLUSTER_COUNT
+from ..._utils.arrays import make_indicator_matrix, sample_rows
+from ._candidates import View, map_threads, measure_separation
+from ._consensus import Candidates, compute_agreements
+from ._graph import Graph, aggregate_graph, make_graph
+from ._hierarchy import compute_fine_microclusters, list_counts
+from ._search import BALANCED, COMPACT, Objective, merge_clusters, select_moments
 
-# The distance of two centers over the sum of their deviations that makes clusters real:
-# the halves of a uniform have 1.73, and sampling error falls with the root of the rows.
-SEPARATION_MARGINS = (1.9, 3.0)
-# Other clusters are tested against noise. The size of that test: its rows, and the most
-# clusters that it compares.
-TEST_ROW_COUNT = 1500
-MAX_TEST_CLUSTER_COUNT = 16
-
-# The gap in log loss to Gaussian noise that structure exceeds: a margin for other
-# shapes of noise, and one for sampling error that falls with the root of the row count.
-GAP_MARGINS = (0.25, 2.5)
+# Enough rows to compare two partitions, of up to some hundred clusters.
+AGREEMENT_ROW_COUNT = 800
+CHAIN_SET_COUNT = 3
+# Lower rates of disagreement, or of cut edges, differ by chance.
+MIN_SPLIT_RATE = 0.03
+# Neighboring counts are compared only if the likely partitions agree this well.
+MIN_EXACT_AGREEMENT = 0.8
+# Enough to try every count between two neighbors of the first pass, up to 600.
+REFINED_COUNT = 25
+MAX_PASS_COUNT = 3
 
 
-def choose_cluster_count(
-    graph: SampleGraph,
-    channel: SampleGraph,
-    node_features: np.ndarray,
-    components: Tensor,
-    is_regular: np.ndarray,
-    min_count: int,
+def choose_cluster_count(views: Sequence[View], allowed: np.ndarray, seed: int) -> int:
+    """Return one of the sorted `allowed` counts, which are at least 2."""
+    n_nodes = min(view.graph.graph.n_nodes for view in views)
+    if np.sum(allowed <= n_nodes) < 2:
+        return int(allowed[0])
+    allowed = allowed[allowed <= n_nodes]
+    grid = np.unique(np.searchsorted(allowed, list_counts(allowed[0], allowed[-1])))
+    for _ in range(MAX_PASS_COUNT):
+        candidates, counts = propose_counts(views, allowed[grid], seed)
+        weights = candidates.compute_weights(CLUSTER_COUNT["coefficients"])
+        count = counts[candidates.find_medoid(weights)]
+        # The exact count can lie between those that were tried.
+        index = np.searchsorted(allowed[grid], count)
+        low, high = grid[max(index - 1, 0)], grid[min(index + 1, len(grid) - 1)]
+        agreement = weights @ candidates.agreements @ weights
+        if high - low <= 2 or agreement < MIN_EXACT_AGREEMENT:
+            break
+        grid = np.unique(np.linspace(low, high, REFINED_COUNT).round().astype(int))
+    return int(count)
+
+
+def _aggregate_channel(view: View, graph: Graph, microclusters: np.ndarray) -> Graph:
+    """Return `graph`, on the nodes of the view's channel, summed by microcluster."""
+    if view.channel is view.graph:
+        return aggregate_graph(graph, microclusters)
+    # A node of the channel is shared among the microclusters of its rows.
+    members = make_indicator_matrix(microclusters[view.graph.nodes])
+    shares = make_indicator_matrix(view.channel.nodes).T @ members
+    shares = shares * (1 / shares.sum(axis=1))[:, None]
+    return make_graph(shares.T @ graph.to_adjacency() @ shares)
+
+
+def _measure_chain(
+    coarse: Graph,
+    channels: Sequence[Graph],
+    counts: Sequence[int],
+    objective: Objective,
     seed: int,
-) -> int:
-    """Return the number of clusters of `graph`, scored on the `channel` graph of X."""
-
-    def get_channel(labels: np.ndarray) -> Graph:
-        # A node of `channel` is shared among the labels of its rows.
-        shares = make_indicator_matrix(channel.nodes).T @ make_indicator_matrix(
-            labels[graph.nodes]
+) -> tuple[list[np.ndarray], dict[str, np.ndarray]]:
+    """Merge `coarse` to each of the ascending `counts`; measure all but the last."""
+    labels, rng = np.arange(coarse.n_nodes), np.random.default_rng(seed)
+    partitions, terms, entropies = [], [], []
+    for count in reversed(counts):
+        labels = merge_clusters(coarse, labels, count, objective, rng)[0]
+        partitions.append(labels)
+        terms.append(
+            [
+                [*measure_separation(aggregate_graph(c, labels)).values()]
+                for c in channels
+            ]
         )
-        shares = shares * (1 / shares.sum(axis=1))[:, None]
-        return make_graph(shares.T @ channel.graph.to_adjacency() @ shares)
-
-    if graph.graph.n_nodes <= max(min_count, 2):
-        is_repeated = len(graph.nodes) > 2 * graph.graph.n_nodes
-        return graph.graph.n_nodes if is_repeated else min_count
-    labels = select_level(
-        graph.graph.with_features(node_features),
-        get_channel,
-        max(min_count, 2),
-        len(graph.nodes),
-        seed,
-        torch.get_num_threads(),
-    )
-    labels = labels[graph.nodes]
-    is_real = (
-        min_count > 1
-        or are_separated(to_numpy(components)[is_regular], labels[is_regular])
-        or has_structure(components[torch.from_numpy(is_regular)], seed)
-    )
-    return int(labels.max()) + 1 if is_real else 1
-
-
-def are_separated(points: np.ndarray, labels: np.ndarray) -> bool:
-    """Test whether each cluster is far from the nearest, relative to their spread."""
-    labels = renumber_labels(labels)
-    sizes, centers = np.bincount(labels), compute_group_means(points, labels)
-    if len(sizes) < 2:
-        return False
-    deviations = points - centers[labels]
-    # Sampling error lengthens the distance between two centers by this much, squared.
-    errors = np.bincount(labels, np.vecdot(deviations, deviations)) / sizes**2
-    threshold = SEPARATION_MARGINS[0] + SEPARATION_MARGINS[1] / np.sqrt(len(points))
-    for label, other in enumerate(find_neighbors(torch.from_numpy(centers), 1)[:, 0]):
-        step = centers[other] - centers[label]
-        spread = sum(
-            (deviations[labels == each] @ step).std() for each in (label, other)
-        )
-        if step @ step - errors[label] - errors[other] <= threshold * spread:
-            return False
-    return True
-
-
-def measure_gap(components: Tensor, seed: int) -> float:
-    """Return the largest log ratio of Gaussian noise's loss to that of the rows."""
-    points = to_numpy(components)
-    points = points - points.mean(axis=0)
-    # The noise has the covariance of the rows.
-    variances, axes = np.linalg.eigh(points.T @ points / len(points))
-    noise = np.random.default_rng(seed).standard_normal(points.shape)
-    noise = noise * np.sqrt(np.maximum(variances, 0)) @ axes.T
-    graphs = [
-        build_sample_graph(to_tensor(v, components.device), None).graph
-        for v in (points, noise)
-    ]
-    max_count = min(MAX_TEST_CLUSTER_COUNT, graphs[0].n_nodes // 8)
-    if max_count < 2:
-        return 0.0
-    observed, expected = (
-        compute_loss_curve(graph, max_count, seed) for graph in graphs
-    )
-    return float(np.log((expected + 0.05) / (observed + 0.05)).max())
-
-
-def has_structure(components: Tensor, seed: int) -> bool:
-    """Test whether the rows can be partitioned with less loss than Gaussian noise."""
-    rows = torch.from_numpy(sample_rows(len(components), TEST_ROW_COUNT, seed))
-    margin = GAP_MARGINS[0] + GAP_MARGINS[1] / np.sqrt(len(rows))
-    return measure_gap(components[rows], seed) > margin
-
-
-def compute_hierarchy(
-    sample: Any, predictor: Any, labels: np.ndarray, seed: int, *, is_split: bool
-) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """Return the nested labels of all rows, and the capacity curve.
-
-    One level equals `labels`. The rows outside the sample join the nearest unit of
-    their cluster.
-    """
-    graph, ids = sample.graph, np.unique(labels)
-    positions = np.searchsorted(ids, labels)
-    node_labels = graph.to_node_labels(positions[sample.rows])
-    if len(np.unique(node_labels)) < len(ids):  # The graph does not show every cluster.
-        levels = labels[:, None]
-        return levels, {
-            "n_clusters": np.array([len(ids)]),
-            "capacity": np.array([np.nan]),
-            "is_level": np.array([True]),
-        }
-    features = graph.to_node_means(to_numpy(sample.encoding.features))
-    units, levels, curve = build_hierarchy(
-        graph.graph.with_features(features), node_labels, seed, is_split=is_split
-    )
-    counts = levels.max(axis=0) + 1
-    own_level = levels[:, counts == len(ids)][:, 0].copy()
-    row_units = np.full(len(labels), -1) if is_split else positions.copy()
-    if is_split:
-        row_units[sample.rows] = units[graph.nodes]
-        remaining = np.flatnonzero(
-            (row_units < 0) | (own_level[row_units] != positions)
-        )
-        if len(remaining):
-            centers = compute_group_means(
-                to_numpy(sample.encoding.components), units[graph.nodes]
-            )
-            row_units[remaining] = find_nearest_units(
-                predictor, remaining, positions, centers, own_level
-            )
-    levels[:, counts == len(ids)] = ids[own_level, None]
-    return levels[row_units], {
-        "n_clusters": curve.counts,
-        "capacity": curve.capacities / np.log(2),
-        "is_level": np.isin(curve.counts, counts),
+        entropies.append(entr(np.bincount(labels, coarse.mass)).sum())
+    escape, border, weakest, cut = np.array(terms[::-1]).transpose(2, 1, 0)
+    entropy = np.array(entropies[::-1])
+    # The fraction of edges that the next split cuts, per nat of entropy that it adds.
+    split = (np.diff(cut) / np.maximum(np.diff(entropy), 1e-3)).clip(0, 1)
+    return partitions[:0:-1], {
+        "separation": (escape + border).sum(axis=0)[:-1],
+        "weakest": weakest.sum(axis=0)[:-1],
+        "next weakest": weakest.sum(axis=0)[1:],
+        "next split": np.log(split + MIN_SPLIT_RATE).sum(axis=0),
+        "entropy": entropy[:-1],
     }
 
 
-def find_nearest_units(
-    predictor: Any,
-    rows: np.ndarray,
-    labels: np.ndarray,
-    centers: np.ndarray,
-    clusters: np.ndarray,
-) -> np.ndarray:
-    """Return, for each of `rows`, the nearest of the `centers` in its own cluster."""
-    encoder, result = predictor.encoder, np.empty(len(rows), np.int64)
-    tables = predictor.select_nuisance(predictor.tables)
-    for cluster in np.unique(labels[rows]):
-        is_member, units = labels[rows] == cluster, np.flatnonzero(clusters == cluster)
-        own_centers = to_tensor(centers[units], encoder.device, encoder.dtype)
-        nearest = [
-            compute_squared_distances(encoder.compute_inputs(*chunk)[1], own_centers)
-            .min(dim=1)
-            .indices
-            for chunk in encoder.iter_chunks(predictor.X, *tables, rows=rows[is_member])
+def propose_counts(
+    views: Sequence[View], counts: np.ndarray, seed: int
+) -> tuple[Candidates, np.ndarray]:
+    """Return partitions of a sample of the rows, and which of `counts` each one has."""
+    rows = sample_rows(len(views[0].points), AGREEMENT_ROW_COUNT, 0)
+    extended = [*counts, counts[-1] + 1]
+    # A single view is merged from other microclusters too, to give as many partitions.
+    repeated = [views[index % len(views)] for index in range(CHAIN_SET_COUNT)]
+
+    def merge_graph(task: tuple[tuple[int, View], bool]) -> list[Any]:
+        (index, view), is_local = task
+        graph = view.graph.local_graph if is_local else view.graph.graph
+        graph = graph.with_features(view.graph.to_node_means(view.points))
+        microclusters = compute_fine_microclusters(
+            graph, np.zeros(graph.n_nodes, int), seed + index, extended[-1]
+        )
+        coarse = aggregate_graph(graph, microclusters)
+        channels = [
+            _aggregate_channel(view, each, microclusters)
+            for each in (view.channel.graph, view.channel.local_graph)
         ]
-        result[is_member] = units[to_numpy(torch.cat(nearest))]
-    return result
+        chains = []
+        for objective in [Objective(cut=1)] if is_local else [BALANCED, COMPACT]:
+            searched = select_moments(coarse, objective, view.evidence_width)
+            partitions, table = _measure_chain(
+                searched, channels, extended, objective, seed
+            )
+            labels = np.array(partitions)[:, microclusters[view.graph.nodes[rows]]]
+            chains.append(
+                (labels, table | {"whitened": np.full(len(counts), view.is_whitened)})
+            )
+        return chains
+
+    tasks = product(enumerate(repeated), [False, True])
+    chains = [chain for part in map_threads(merge_graph, tasks) for chain in part]
+    labels, sizes = np.vstack([c[0] for c in chains]), np.tile(counts, len(chains))
+    statistics = {
+        key: np.concatenate([c[1][key] for c in chains], dtype=float)
+        for key in chains[0][1]
+    }
+    agreements = compute_agreements(labels)
+    # Each partition's agreement with the others of its size, from the lowest up.
+    peers = np.sort(agreements[sizes[:, None] == sizes].reshape(len(sizes), -1))[:, :-1]
+    log_entropy = np.log(statistics["entropy"] + 0.01)
+    statistics |= {
+        "agreement": -np.log(1 + MIN_SPLIT_RATE - peers.mean(axis=1)),
+        "reproduced entropy": -log_entropy
+        * np.log(1 + MIN_SPLIT_RATE - peers[:, -3:].mean(axis=1)),
+        "separated entropy": log_entropy * statistics["separation"] / 4,
+    }
+    return Candidates(labels, agreements, statistics, np.zeros(len(labels))), sizes

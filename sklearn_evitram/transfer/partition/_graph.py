@@ -26,6 +26,11 @@ class Graph(NamedTuple):
         entries = self.weights.copy(), self.indices.astype(int), self.indptr.astype(int)
         return sparse.csr_array(entries, (self.n_nodes, self.n_nodes))
 
+    def keep_moments(self, count: int) -> "Graph":
+        """Return the graph with only the last `count` columns of its moments."""
+        moments = self.moments[:, self.moments.shape[1] - count :]
+        return self._replace(moments=np.ascontiguousarray(moments))
+
     def with_features(self, features: np.ndarray) -> "Graph":
         """Return the graph with the moments of `features`, one row per node."""
         mass = self.mass.astype(np.float32)

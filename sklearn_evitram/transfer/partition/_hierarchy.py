@@ -6,8 +6,7 @@ is at most the entropy of the labels. A level is a partition that loses little o
 entropy, while further splits lose much of theirs.
 """
 
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +14,12 @@ from scipy.special import entr
 
 from ._graph import Graph, aggregate_graph
 from ._search import (
-    Objective,
+    BALANCED,
+    COMPACT,
     apply_merges,
     compute_merges,
     compute_microclusters,
-    merge_clusters,
 )
-from ._selection import BALANCED, COMPACT
 
 # The capacity is within 1e-3 nat of its maximum over beta at one of these.
 BETAS = np.r_[np.geomspace(0.02, 8, 72), 12, 30]
@@ -91,86 +89,20 @@ def _make_curve(graph: Graph, partitions: Iterable[np.ndarray]) -> Curve:
     return Curve(*map(np.array, zip(*sorted(rows), strict=True)))
 
 
-def _list_counts(low: int, high: int) -> list[int]:
+def list_counts(low: int, high: int) -> list[int]:
     counts = [low]
     while counts[-1] < high:
         counts.append(min(max(counts[-1] + 1, round(counts[-1] * COUNT_RATIO)), high))
     return counts
 
 
-def _compute_fine_microclusters(
-    graph: Graph, groups: np.ndarray, seed: int
+def compute_fine_microclusters(
+    graph: Graph, groups: np.ndarray, seed: int, min_count: int = 0
 ) -> np.ndarray:
-    max_count = int(np.clip(graph.n_nodes // 4, *MICROCLUSTER_RANGE))
-    return compute_microclusters(graph, max_count, groups, np.random.default_rng(seed))
-
-
-def _merge_in_turn(
-    graph: Graph, labels: np.ndarray, counts: list[int], objective: Objective, seed: int
-) -> dict[int, np.ndarray]:
-    rng, partitions = np.random.default_rng(seed), {}
-    for count in reversed(counts):
-        labels = partitions[count] = merge_clusters(
-            graph, labels, count, objective, rng
-        )[0]
-    return partitions
-
-
-def select_level(
-    graph: Graph,
-    get_channel: Callable[[np.ndarray], Graph],
-    min_count: int,
-    n_rows: int,
-    seed: int,
-    n_threads: int = 1,
-) -> np.ndarray:
-    """Return the labels of highest score that have `min_count` clusters or more.
-
-    Candidates come from merging `graph`. `get_channel` returns the graph that scores
-    them, aggregated by the given labels of the nodes of `graph`.
-    """
-    microclusters = _compute_fine_microclusters(
-        graph, np.zeros(graph.n_nodes, int), seed
-    )
-    coarse, channel = aggregate_graph(graph, microclusters), get_channel(microclusters)
     max_count = max(
-        min(n_rows // MIN_ROWS_PER_CLUSTER, MAX_CLUSTER_COUNT), min_count + 2
+        int(np.clip(graph.n_nodes // 4, *MICROCLUSTER_RANGE)), 2 * min_count
     )
-    counts = _list_counts(min_count, min(max_count, coarse.n_nodes))
-    if len(counts) < 2:
-        return microclusters % min_count
-
-    def scan(objective: Objective) -> tuple[float, np.ndarray]:
-        singletons = np.arange(coarse.n_nodes)
-        partitions = _merge_in_turn(coarse, singletons, counts, objective, seed)
-        curve = _make_curve(channel, partitions.values())
-        best = int(curve.compute_scores().argmax())
-        score = curve.compute_scores()[best]
-        low, high = counts[max(best - 1, 0)], counts[min(best + 2, len(counts) - 1)]
-        if high - low > 3:  # The exact count lies between the counts that were tried.
-            between = [*range(low, high + 1)]
-            partitions = _merge_in_turn(
-                coarse, partitions[high], between, objective, seed
-            )
-            curve = _make_curve(channel, partitions.values())
-            best = int(curve.compute_scores().argmax())
-        return score, partitions[curve.counts[best]][microclusters]
-
-    with ThreadPoolExecutor(n_threads) as pool:
-        results = pool.map(scan, [BALANCED, COMPACT, Objective(cut=1)])
-        return max(results, key=lambda result: result[0])[1]
-
-
-def compute_loss_curve(graph: Graph, max_count: int, seed: int) -> np.ndarray:
-    """Return the losses of balanced partitions with 2 to `max_count` clusters."""
-    microclusters = _compute_fine_microclusters(
-        graph, np.zeros(graph.n_nodes, int), seed
-    )
-    coarse, counts = aggregate_graph(graph, microclusters), _list_counts(2, max_count)
-    partitions = _merge_in_turn(
-        coarse, np.arange(coarse.n_nodes), counts, BALANCED, seed
-    )
-    return _make_curve(coarse, partitions.values()).losses
+    return compute_microclusters(graph, max_count, groups, np.random.default_rng(seed))
 
 
 class Hierarchy(NamedTuple):
@@ -199,7 +131,7 @@ def build_hierarchy(
 ) -> Hierarchy:
     """Merge the clusters of `labels`, split them if `is_split`, and keep the levels."""
     n_clusters = int(labels.max()) + 1
-    units = _compute_fine_microclusters(graph, labels, seed) if is_split else labels
+    units = compute_fine_microclusters(graph, labels, seed) if is_split else labels
     coarse = aggregate_graph(graph, units)
     cluster_of = np.empty(coarse.n_nodes, np.int64)
     cluster_of[units] = labels
@@ -212,9 +144,9 @@ def build_hierarchy(
     )
     partitions = {
         count: apply_merges(merges[: n_clusters - count], n_clusters)[cluster_of]
-        for count in {*_list_counts(1, n_clusters), *gaps}
+        for count in {*list_counts(1, n_clusters), *gaps}
     }
-    for count in _list_counts(n_clusters, max_count)[1:]:
+    for count in list_counts(n_clusters, max_count)[1:]:
         partitions[count] = apply_merges(
             splits[: coarse.n_nodes - count], coarse.n_nodes
         )

@@ -304,3 +304,24 @@ def merge_nodes(
                 partners[c] = a
         partners[a] = _find_best_partner(gains, a)
     return len(merges)
+
+
+@compile_kernel
+def count_shared_pairs(labels: Any, orders: Any, result: Any) -> None:
+    """Count the pairs of rows that each two partitions both place in one cluster.
+
+    `orders` sorts each row of `labels`.
+    """
+    n_partitions, n_rows = labels.shape
+    counts, last_groups = np.zeros(n_rows, np.uint32), np.zeros(n_rows, np.uint32)
+    group = np.uint32(0)
+    for a in range(n_partitions):
+        for b in range(a + 1):
+            total, previous = 0, -1
+            for row in orders[a]:
+                group += np.uint32(labels[a, row] != previous)
+                previous, label = labels[a, row], labels[b, row]
+                count = counts[label] * (last_groups[label] == group)
+                total += count
+                counts[label], last_groups[label] = count + 1, group
+            result[a, b] = result[b, a] = total

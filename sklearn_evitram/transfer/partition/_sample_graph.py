@@ -14,6 +14,8 @@ from ._graph import Graph, make_graph
 
 MAX_NEIGHBOR_COUNT = 30
 MIN_NEIGHBOR_COUNT = 4
+# A second graph of so few neighbors does not bridge the gap between thin clusters.
+LOCAL_NEIGHBOR_COUNT = 8
 # A row has no more neighbors than a cluster has rows; without a count, this is assumed.
 DEFAULT_CLUSTER_COUNT = 10
 # The penalty of two labels in one cluster exceeds any gain of an objective.
@@ -26,8 +28,12 @@ class SampleGraph(NamedTuple):
     """A graph, and the node of each row of the sample."""
 
     graph: Graph
+    local_graph: Graph  # The same nodes, with only their nearest neighbors.
     nodes: np.ndarray
-    neighbors: np.ndarray  # Of each node, unless there are constraints.
+    # The distinct rows, which are the nodes unless there are constraints.
+    distinct_rows: np.ndarray
+    neighbors: np.ndarray  # Of each distinct row, as positions in `distinct_rows`.
+    is_constrained: bool = False
 
     def to_node_means(self, values: np.ndarray) -> np.ndarray:
         """Return the mean of the rows of `values` in each node."""
@@ -42,6 +48,12 @@ class SampleGraph(NamedTuple):
         return result
 
 
+def get_neighbor_count(n_rows: int, n_clusters: int | None) -> int:
+    """Return the number of neighbors of each of `n_rows` distinct rows."""
+    cluster_size = n_rows // (n_clusters or DEFAULT_CLUSTER_COUNT)
+    return min(max(cluster_size, MIN_NEIGHBOR_COUNT), MAX_NEIGHBOR_COUNT, n_rows - 1)
+
+
 def build_sample_graph(
     points: Tensor, n_clusters: int | None, constraints: Constraints | None = None
 ) -> SampleGraph:
@@ -51,21 +63,17 @@ def build_sample_graph(
         keys = np.column_stack([keys, constraints.units])
     rows, nodes, counts = group_close_rows(keys)
     if len(rows) == 1:
-        return SampleGraph(
-            make_graph(sparse.eye_array(1)), nodes, np.zeros((1, 0), int)
-        )
-    n_neighbors = np.clip(
-        len(rows) // (n_clusters or DEFAULT_CLUSTER_COUNT),
-        MIN_NEIGHBOR_COUNT,
-        MAX_NEIGHBOR_COUNT,
-    )
-    distinct = points[torch.from_numpy(rows)]
+        graph = make_graph(sparse.eye_array(1))
+        return SampleGraph(graph, graph, nodes, rows, np.zeros((1, 0), int))
     squares, neighbors = search_neighbors(
-        distinct, min(int(n_neighbors), len(rows) - 1)
+        points[torch.from_numpy(rows)], get_neighbor_count(len(rows), n_clusters)
     )
-    adjacency = make_adjacency(squares, neighbors, counts)
+    wide, local = (
+        make_adjacency(squares[:, :count], neighbors[:, :count], counts)
+        for count in (MAX_NEIGHBOR_COUNT, LOCAL_NEIGHBOR_COUNT)
+    )
     if constraints is None:
-        return SampleGraph(make_graph(adjacency), nodes, neighbors)
+        return SampleGraph(make_graph(wide), make_graph(local), nodes, rows, neighbors)
 
     units, n_units = constraints.units[rows], constraints.groups.shape[1]
     keys = np.where(units >= 0, units, n_units + np.arange(len(rows)))
@@ -80,5 +88,7 @@ def build_sample_graph(
     )
     penalties = groups.T @ (groups * weights[:, None])
     penalties = sparse.triu(penalties, 1) + sparse.tril(penalties, -1)
-    graph = make_graph(members.T @ adjacency @ members, penalties)
-    return SampleGraph(graph, merged[nodes], neighbors)
+    wide, local = (
+        make_graph(members.T @ a @ members, penalties) for a in (wide, local)
+    )
+    return SampleGraph(wide, local, merged[nodes], rows, neighbors, is_constrained=True)

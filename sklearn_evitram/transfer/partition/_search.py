@@ -4,6 +4,7 @@ The search works on microclusters, by greedy merges, node moves and splits, and 
 moves single nodes.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,8 @@ MAX_SWEEPS = 8
 MICROCLUSTER_SWEEPS = 2
 # A sweep visits blocks of consecutive nodes, whose edges are adjacent in memory.
 MAX_BLOCK_COUNT = 1000
+# A new partition replaces an earlier one only above this relative gain.
+TIE_TOLERANCE = 2e-3
 
 type Solution = tuple[np.ndarray, float]
 
@@ -37,6 +40,15 @@ class Objective(NamedTuple):
     cut: float = 0.0  # s - p: the normalized cut, which ignores size.
     entropy: float = 0.0  # p log p, which favors unequal sizes.
     variance: float = 0.0  # The variance that the cluster explains, as in k-means.
+
+
+# Curved clusters of similar size, such as handwritten digits.
+BALANCED = Objective(information=1, entropy=0.1, variance=2)
+# Diffuse clusters, such as topics.
+COMPACT = Objective(information=0.05, excess=0.04, variance=3.2)
+# Compact clusters of very unequal size.
+UNEQUAL = Objective(information=0.5, entropy=0.7, variance=3)
+KMEANS = Objective(variance=1)
 
 
 def _shuffle_nodes(n_nodes: int, rng: np.random.Generator) -> np.ndarray:
@@ -186,15 +198,39 @@ def search_partition(
     return move_nodes(graph, labels[microclusters], objective, rng)
 
 
-def improve_partition(
+def select_moments(graph: Graph, objective: Objective, evidence_width: int) -> Graph:
+    """Keep only the evidence, the last moments, if `objective` allows any shape."""
+    is_compact = objective in (COMPACT, UNEQUAL, KMEANS)
+    return graph if is_compact else graph.keep_moments(evidence_width)
+
+
+def search_partitions(
     graph: Graph,
-    labels: np.ndarray,
-    groups: np.ndarray,
-    objective: Objective,
+    n_clusters: int,
+    evidence_width: int,
     rng: np.random.Generator,
-) -> Solution:
-    """Improve `labels` on new microclusters inside `groups`, which refine `labels`."""
-    microclusters, coarse = coarsen_graph(graph, labels.max() + 1, groups, rng)
-    labels = restrict_labels(labels, microclusters)
-    labels = _split_and_merge(coarse, labels, objective, rng)
-    return move_nodes(graph, labels[microclusters], objective, rng)
+    objectives: Sequence[Objective],
+    start: np.ndarray | None = None,
+) -> list[np.ndarray]:
+    """Return a partition for each of `objectives`, from shared microclusters.
+
+    `start` wins over a new partition in a near tie.
+    """
+    if graph.n_nodes <= n_clusters:
+        return [np.arange(graph.n_nodes)] * len(objectives)
+    coarsening = coarsen_graph(graph, n_clusters, np.zeros(graph.n_nodes, int), rng)
+    partitions = []
+    for objective in objectives:
+        fine, coarse = (
+            select_moments(each, objective, evidence_width)
+            for each in (graph, coarsening.graph)
+        )
+        labels, value = search_partition(
+            fine, coarsening._replace(graph=coarse), n_clusters, objective, rng
+        )
+        if start is not None and len(np.unique(start)) == n_clusters:
+            kept, kept_value = move_nodes(fine, renumber_labels(start), objective, rng)
+            if kept_value >= value - TIE_TOLERANCE * abs(value):
+                labels = kept
+        partitions.append(labels)
+    return partitions

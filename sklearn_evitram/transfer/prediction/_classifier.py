@@ -8,7 +8,7 @@ import torch
 from scipy.optimize import minimize_scalar
 from torch import Tensor
 
-from ..._utils.arrays import make_indicator_matrix, sample_rows
+from ..._utils.arrays import make_indicator_matrix, match_clusters, sample_rows
 from ..encoding import add_rare_categories
 from ..numerics import (
     compute_kmeans,
@@ -70,17 +70,21 @@ def compute_prototypes(points: Tensor, labels: np.ndarray, seed: int) -> list[Te
 def fit_classifier(
     features: Tensor,
     labels: np.ndarray,
-    replicate: np.ndarray,
+    replicates: np.ndarray,
     seed: int,
     *,
     is_ordered: bool,
 ) -> Classifier:
-    """Learn to give the consecutive `labels`, calibrated on a `replicate` of them.
+    """Learn to give the consecutive `labels`, calibrated on `replicates` of them.
 
     If `is_ordered`, each prototype votes for its own cluster only, so clusters that are
     intervals of a line stay intervals.
     """
     groups = compute_prototypes(features, labels, seed)
+    # Each row reads one replicate, whose clusters are first matched with `labels`.
+    matched = np.array([match_clusters(each, labels)[each] for each in replicates])
+    positions = np.arange(len(labels))
+    replicate = matched[positions % len(matched), positions]
     if len(labels) > MAX_REGRESSION_ROW_COUNT:
         rows = sample_rows(len(labels), MAX_REGRESSION_ROW_COUNT, seed)
         rows = add_rare_categories(rows, [make_indicator_matrix(labels)], seed)

@@ -1,7 +1,7 @@
 """Apply a fitted model to rows: labels, probabilities, latent features and scores."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 import torch
@@ -22,6 +22,7 @@ from ..encoding import (
     get_precision,
 )
 from ..evidence import build_constraints, enforce_constraints
+from ..labeling import LabelModel, blend_logits
 from ..numerics import to_numpy
 from ..partition import compute_coherence
 from ._classifier import Classifier, compute_logits
@@ -42,9 +43,11 @@ class Model(TypedDict):
     typicality: Typicality
     lifts: dict[int, np.ndarray]  # P(category | cluster) / P(category)
     label_clusters: dict[int, np.ndarray]  # The cluster of each category.
+    label_model: LabelModel | None
     constraint_sources: dict[int, Source]
     cluster_ids: np.ndarray  # The public number of each cluster.
-    proposal: int  # The objective that gave the partition.
+    stability: np.ndarray  # Of each cluster, in the order of `cluster_ids`.
+    key: NotRequired[str]  # Of a baseline: identifies its rows and parameters.
 
 
 def get_prediction_device(device: Any) -> torch.device:
@@ -127,6 +130,9 @@ class Predictor:
             logits = to_numpy(
                 compute_logits(model["classifier"], encoding.features).double()
             )
+        if (label_model := model["label_model"]) is not None:
+            clusters = model["label_clusters"][label_model["source"]]
+            logits = blend_logits(label_model, self.encoder, encoding, logits, clusters)
         for index, lift in model["lifts"].items() if tables else ():
             logits += np.log(
                 tables[index] @ lift + ~get_known_mask(tables[index])[:, None]

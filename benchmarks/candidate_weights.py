@@ -1,0 +1,134 @@
+"""Fit the coefficients that weight candidate partitions, for `benchmarks.constants`.
+
+They maximize the expected ARI of a candidate that is drawn by its weight, with a ridge
+penalty. The score is the ARI of the weighted medoid, without the final vote.
+"""
+
+import zlib
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import minimize
+from scipy.special import softmax
+from sklearn.datasets import make_blobs, make_circles, make_moons
+from sklearn.metrics import adjusted_rand_score
+
+from sklearn_evitram import EvidenceTransferClusterer
+from sklearn_evitram._utils.arrays import sample_rows
+from sklearn_evitram.transfer.fit import _partitioning
+from sklearn_evitram.transfer.partition._consensus import Candidates
+
+RIDGE = 2e-4
+
+
+def generate_problem(name, seed):
+    """Return blobs or curved clusters whose number is not in doubt, one per set."""
+    rng = np.random.default_rng([zlib.crc32(name.encode()), seed])
+    n_samples, state = int(rng.choice([200, 500, 1500])), int(rng.integers(2**31))
+    match rng.integers(6):
+        case 0:
+            noise = rng.uniform(0.03, 0.06)
+            return make_circles(n_samples, noise=noise, factor=0.5, random_state=state)
+        case 1:
+            noise = rng.uniform(0.04, 0.1)
+            return make_moons(n_samples, noise=noise, random_state=state)
+    n_features = int(rng.choice([2, 2, 3, 8, 30]))
+    n_clusters = int(rng.choice([2, 3, 4, 6, 10] + [25, 60] * (n_features > 3)))
+    shares = rng.dirichlet(np.full(n_clusters, rng.choice([1, 100])))
+    centers = rng.normal(size=(n_clusters, n_features))
+    distances = np.linalg.norm(centers[:, None] - centers, axis=2)
+    centers *= rng.uniform(3, 8) / distances[distances > 0].min()
+    sizes = 10 + (n_samples * shares).astype(int)
+    return make_blobs(sizes, centers=centers, random_state=state)
+
+
+def record_candidates(X, y, seed, *, n_clusters, evidence=None):
+    """Return a case for each search of a fit: the pilot's, then that of all rows.
+
+    Of a search among several counts, the case is that of the choice of the count.
+    """
+    cases, solve = [], _partitioning._solve_directly
+
+    def solve_and_record(problem, allowed):
+        method = Candidates.compute_weights
+        with patch.object(
+            Candidates, method.__name__, autospec=True, side_effect=method
+        ) as spy:
+            solution = solve(problem, allowed)
+        if spy.called and (evidence is None or problem.evidence is not None):
+            candidates, truth = spy.call_args_list[0].args[0], y[problem.sample.rows]
+            truth = truth[sample_rows(len(truth), candidates.labels.shape[1], 0)]
+            cases.append(
+                {
+                    "statistics": {
+                        k: v.tolist() for k, v in candidates.statistics.items()
+                    },
+                    "offsets": candidates.offsets.tolist(),
+                    "agreements": candidates.agreements.round(3).tolist(),
+                    "scores": [
+                        adjusted_rand_score(truth, c) for c in candidates.labels
+                    ],
+                }
+            )
+        return solution
+
+    model = EvidenceTransferClusterer(
+        n_clusters, screen_evidence=False, random_state=seed
+    )
+    with patch.object(_partitioning, solve.__name__, solve_and_record):
+        model.fit(X, evidence=evidence)
+    return cases
+
+
+def fit_constants(cases):
+    names = list(cases["statistics"].iloc[0])
+    tables = [pd.DataFrame(each)[names].to_numpy() for each in cases["statistics"]]
+    problems = [
+        (table - table.mean(axis=0), np.array(offsets), np.array(scores))
+        for table, offsets, scores in zip(
+            tables, cases["offsets"], cases["scores"], strict=True
+        )
+    ]
+
+    def compute_loss(coefficients):
+        loss, gradient = RIDGE * coefficients @ coefficients, 2 * RIDGE * coefficients
+        for table, offsets, scores in problems:
+            weights = softmax(table @ coefficients + offsets)
+            expected = weights @ scores
+            loss -= expected / len(problems)
+            gradient -= (weights * (scores - expected)) @ table / len(problems)
+        return loss, gradient
+
+    result = minimize(compute_loss, np.zeros(len(names)), jac=True, method="L-BFGS-B")
+    return {"coefficients": dict(zip(names, result.x, strict=True))}
+
+
+def score_cases(constants, cases):
+    def score_case(case):
+        statistics = {k: np.array(v) for k, v in case["statistics"].items()}
+        agreements, offsets = np.array(case["agreements"]), np.array(case["offsets"])
+        candidates = Candidates(None, agreements, statistics, offsets)
+        weights = candidates.compute_weights(constants["coefficients"])
+        return {
+            f"{case['source']}: ARI": case["scores"][candidates.find_medoid(weights)],
+            f"{case['source']}: mean candidate": np.mean(case["scores"]),
+        }
+
+    return pd.DataFrame([score_case(case) for _, case in cases.iterrows()], cases.index)
+
+
+def measure_cases(data_set, seed, *, is_count_known):
+    """Return the cases of a set, and of one generated problem."""
+    problems = {
+        "real": (data_set.X, data_set.y),
+        "generated": generate_problem(data_set.name, seed),
+    }
+    return [
+        case | {"source": source}
+        for source, (X, y) in problems.items()
+        for n_clusters in [
+            int(y.max()) + 1 if is_count_known else range(2, min(len(y) // 5, 300))
+        ]
+        for case in record_candidates(X, y, seed, n_clusters=n_clusters)
+    ]

@@ -1,0 +1,193 @@
+"""Propose partitions of several kinds in several metrics, and measure each.
+
+No metric and no objective suits all data: clusters are curved or diffuse, of equal or
+unequal size, and separated along large or small directions of X.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from scipy.special import entr
+
+from ..._utils.arrays import make_indicator_matrix, renumber_labels
+from ._consensus import Candidates, compute_agreements
+from ._graph import Graph, aggregate_graph
+from ._mixture import MAX_DIMENSION, GaussianModel
+from ._sample_graph import SampleGraph
+from ._search import (
+    BALANCED,
+    COMPACT,
+    KMEANS,
+    UNEQUAL,
+    Objective,
+    compute_objective,
+    search_partitions,
+)
+
+# Lower rates of edges that leave a cluster differ by chance.
+MIN_ESCAPE_RATE = 0.003
+# A violated constraint outweighs any difference of the fitted score.
+CONSTRAINT_WEIGHT = 1e3
+# For each cluster of one row, which raises every statistic by leaving two others merged.
+SINGLETON_PENALTY = 2
+
+
+class View(NamedTuple):
+    """Some rows in one metric."""
+
+    points: np.ndarray  # The features, then any evidence.
+    evidence_width: int
+    graph: SampleGraph  # Of `points`; it is searched.
+    channel: SampleGraph  # Of X alone; it scores the candidates.
+    is_whitened: bool
+
+
+def map_threads(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    """Apply `function` on torch's number of threads; the kernels release the GIL."""
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        return list(pool.map(function, items))
+
+
+def measure_separation(clusters: Graph) -> dict[str, float]:
+    """Return how few edges leave the nodes of `clusters`, as negative log rates.
+
+    "escape" counts all of a cluster's edges. "border" counts those to its closest
+    neighbor, which are many where one class is cut in two. "weakest" is the lowest
+    "border" of any cluster, and "cut" is the fraction of all edges that are cut.
+    """
+    mass, columns = clusters.mass, clusters.indices
+    rows = np.repeat(np.arange(len(mass)), np.diff(clusters.indptr))
+    weights = clusters.weights * (rows != columns)
+    escape = np.bincount(rows, weights, len(mass)) / (mass * (1 - mass) + 1e-12)
+    border = np.zeros(len(mass))
+    np.maximum.at(border, rows, weights / np.minimum(mass[rows], mass[columns]))
+    return {
+        "escape": -mass @ np.log(escape + MIN_ESCAPE_RATE),
+        "border": -mass @ np.log(border + MIN_ESCAPE_RATE),
+        "weakest": -np.log(border.max() + MIN_ESCAPE_RATE),
+        "cut": float(weights.sum()),
+    }
+
+
+def compute_log_residual(points: np.ndarray, labels: np.ndarray) -> float:
+    """Return the log of the fraction of the variance that lies inside the clusters."""
+    sums = make_indicator_matrix(labels, dtype=points.dtype).T @ points
+    offset = np.square(sums.sum(axis=0)).sum() / len(points)
+    between = np.vecdot(sums, sums) @ (1 / np.maximum(np.bincount(labels), 1)) - offset
+    total = max(np.vdot(points, points) - offset, 1e-12)
+    return np.log(max(1 - between / total, 0) + 1e-4)
+
+
+def _search_view(
+    view: View,
+    n_clusters: int,
+    rng: np.random.Generator,
+    *,
+    is_local: bool,
+    **options: Any,
+) -> list[tuple[np.ndarray, float]]:
+    """Return the row labels of each objective, with the penalties that they incur."""
+    graph = view.graph.local_graph if is_local else view.graph.graph
+    featured = graph.with_features(view.graph.to_node_means(view.points))
+    solutions = search_partitions(
+        featured, n_clusters, view.evidence_width, rng, **options
+    )
+    has_penalties = graph.penalties.any()
+    return [
+        (
+            labels[view.graph.nodes],
+            -compute_objective(graph, labels, Objective()) if has_penalties else 0.0,
+        )
+        for labels in solutions
+    ]
+
+
+def propose_partitions(
+    views: Sequence[View],
+    components: np.ndarray,
+    is_regular: np.ndarray,
+    n_clusters: int,
+    seed: int,
+    *,
+    start: np.ndarray | None = None,
+    is_compact: bool = False,
+) -> tuple[Candidates, np.ndarray]:
+    """Return partitions into `n_clusters`, and the index of each one's view.
+
+    Each view's two graphs are searched for each objective, and the compact partition is
+    refined as a Gaussian mixture. The rows outside `is_regular` are outliers. `start`
+    holds earlier labels. If `is_compact`, the only objective is that of k-means.
+    """
+    objectives = [COMPACT, BALANCED, UNEQUAL, Objective(cut=1 / n_clusters, variance=1)]
+    objectives = [KMEANS] if is_compact else objectives
+    likelihood = GaussianModel(components[is_regular], is_tied=False)
+    views = [v._replace(points=v.points * is_regular[:, None]) for v in views]
+
+    def measure_partition(view: View, labels: np.ndarray) -> dict[str, float]:
+        node_labels = renumber_labels(view.channel.to_node_labels(labels))
+        terms = [
+            measure_separation(aggregate_graph(graph, node_labels))
+            for graph in (view.channel.graph, view.channel.local_graph)
+        ]
+        entropy = entr(np.bincount(labels) / len(labels)).sum()
+        X = view.points[:, : view.points.shape[1] - view.evidence_width]
+        return {
+            "separation": sum(term["escape"] + term["border"] for term in terms),
+            "likelihood": likelihood.compute_log_likelihood(labels[is_regular]),
+            "residual": compute_log_residual(np.ascontiguousarray(X), labels),
+            "entropy": entropy,
+            "balance": np.log(entropy / np.log(n_clusters) + 0.02),
+            "whitened": view.is_whitened,
+        }
+
+    def propose_for_graph(task: tuple[int, bool]) -> list[Any]:
+        index, is_local = task
+        view = views[index]
+        solutions = _search_view(
+            view,
+            n_clusters,
+            np.random.default_rng([seed, index, is_local]),
+            is_local=is_local,
+            objectives=objectives,
+            start=None if start is None else view.graph.to_node_labels(start),
+        )
+        if not (is_compact or view.graph.is_constrained):
+            # A cluster's own covariance needs more rows than it has dimensions.
+            dimension = min(MAX_DIMENSION, view.points.shape[1])
+            options = (
+                [True, False] if len(components) > n_clusters * dimension else [True]
+            )
+            solutions += [
+                (
+                    GaussianModel(view.points, is_tied=tied).refine_labels(
+                        solutions[0][0]
+                    ),
+                    0,
+                )
+                for tied in options
+            ]
+        return [
+            (
+                index,
+                labels,
+                penalty,
+                measure_partition(view, labels)
+                | {"is cut": kind == 3, "is balanced": kind == 1},
+            )
+            for kind, (labels, penalty) in enumerate(solutions)
+        ]
+
+    tasks = product(range(len(views)), [False, True])
+    results = [row for rows in map_threads(propose_for_graph, tasks) for row in rows]
+    indices, partitions, penalties, rows = zip(*results, strict=True)
+    agreements = compute_agreements(np.array(partitions))
+    statistics = {key: np.array([row[key] for row in rows], float) for key in rows[0]}
+    statistics["agreement"] = 5 * agreements.mean(axis=1)
+    counts = np.array([np.sum(np.bincount(each) > 1) for each in partitions])
+    offsets = SINGLETON_PENALTY * counts - CONSTRAINT_WEIGHT * np.array(penalties)
+    candidates = Candidates(np.array(partitions), agreements, statistics, offsets)
+    return candidates, np.array(indices)
