@@ -13,18 +13,22 @@ from numpy.typing import NDArray
 from scipy import special, stats
 from sklearn.utils.extmath import randomized_svd
 
-from .._utils.arrays import sample_rows
+from .._utils.arrays import find_distinct_rows, sample_rows
 from ._basins import estimate_memberships
 
 # Size limits: the time is linear in the rows, and cubic in the components.
 MAX_ROW_COUNT = 2000
-MAX_COLUMN_COUNT = 128
+MAX_COLUMN_COUNT = 256
 COMPONENT_COUNT = 8
 MAX_BASIN_COUNT = 8
 # The false positive rate of each moment test.
 SIGNIFICANCE_LEVEL = 0.01
 # A categorical column with this share of the total variance is itself the clustering.
 DOMINANT_VARIANCE_SHARE = 0.8
+# Fewer distinct rows that repeat are clusters; more are copies of a continuous sample.
+MIN_CONTINUOUS_ROW_COUNT = 32
+# Basins that together hold less than this share of the rows may be parts of a tail.
+MAX_TAIL_SHARE = 0.1
 
 
 def has_structure(points: NDArray, seed: int) -> bool:
@@ -52,6 +56,10 @@ def has_structure(points: NDArray, seed: int) -> bool:
     (False, True)
     """
     points = np.asarray(points[sample_rows(len(points), MAX_ROW_COUNT, seed)], float)
+    distinct = points[find_distinct_rows(points)[0]]
+    is_continuous = np.diff(np.sort(distinct, axis=0), axis=0).all(axis=0).any()
+    if is_continuous and len(distinct) >= MIN_CONTINUOUS_ROW_COUNT:
+        points = distinct
     points = points[:, np.ptp(points, axis=0) > 0]
     if len(points) < 4 or not points.size:
         return bool(points.size)
@@ -65,16 +73,39 @@ def has_structure(points: NDArray, seed: int) -> bool:
     if not points.size:
         return False
     rng = np.random.default_rng(seed)
-    given = _compute_normal_scores(points, rng) * points.std(axis=0)
+    points = np.column_stack([_spread_ties(values, rng) for values in points.T])
+    given = _compute_normal_scores(points) * points.std(axis=0)
     p_values = (
         _test_coskewness(_compute_components(given, seed)),
-        _test_coskewness(
-            _compute_normal_scores(_compute_components(points, seed), rng)
-        ),
+        _test_coskewness(_compute_normal_scores(_compute_components(points, seed))),
     )
     if max(p_values) < SIGNIFICANCE_LEVEL:
         return True
-    return estimate_memberships(points, MAX_BASIN_COUNT, [], seed).shape[1] > 1
+    return _has_separate_basins(points, seed)
+
+
+def _has_separate_basins(points: NDArray, seed: int) -> bool:
+    """Return whether a density valley separates more than the end of a heavy tail."""
+    is_member = estimate_memberships(points, MAX_BASIN_COUNT, [], seed).T > 0.5
+    *others, largest = is_member[np.argsort(is_member.sum(axis=1))]
+    if np.sum(others) > MAX_TAIL_SHARE * len(points):
+        return True
+    for rows in filter(np.any, others):
+        positions = points @ (points[rows].mean(axis=0) - points[largest].mean(axis=0))
+        gap = np.median(positions[rows]) - positions[largest].max()
+        if gap > 2 * positions[rows].std():
+            return True
+    return False
+
+
+def _spread_ties(values: NDArray, rng: np.random.Generator) -> NDArray:
+    """Spread each repeated value halfway to its neighbors, so that it is no mode."""
+    distinct, inverse, counts = np.unique(
+        values, return_inverse=True, return_counts=True
+    )
+    gaps = np.pad(np.diff(distinct), 1, "edge")
+    offsets = rng.uniform(-gaps[inverse], gaps[inverse + 1]) / 2
+    return values + offsets * (counts[inverse] > 1)
 
 
 def _has_dependent_flags(points: NDArray, is_flag: NDArray) -> bool:
@@ -112,12 +143,11 @@ def _compute_components(points: NDArray, seed: int) -> NDArray:
     return left[:, values > 1e-6 * values[0]] * np.sqrt(len(points))
 
 
-def _compute_normal_scores(points: NDArray, rng: np.random.Generator) -> NDArray:
-    """Map each column to Gaussian quantiles, breaking ties at random."""
-    noise = rng.random(points.shape) * 1e-12
+def _compute_normal_scores(points: NDArray) -> NDArray:
+    """Replace each value by the Gaussian quantile of its rank in its column."""
     quantiles = special.ndtri((np.arange(len(points)) + 0.5) / len(points))
     scores = np.empty_like(points)
-    np.put_along_axis(scores, np.argsort(points + noise, axis=0), quantiles[:, None], 0)
+    np.put_along_axis(scores, np.argsort(points, axis=0), quantiles[:, None], 0)
     return scores
 
 

@@ -34,7 +34,8 @@ MIN_MATRIX_WIDTH = 64
 # Components stay nearly uncorrelated after rows are filtered or batches corrected.
 MAX_COMPONENT_CORRELATION = 0.1
 # A wider encoding is projected on principal components, as the clusterer would do.
-MAX_OUTPUT_WIDTH = 64
+MAX_OUTPUT_WIDTH = 256
+MAX_COMPONENT_COUNT = 64
 # Fewer components keep the matrix of a long table within 128 MB, down to this width.
 MAX_OUTPUT_VALUES = 2**25
 MIN_OUTPUT_WIDTH = 32
@@ -95,7 +96,7 @@ def fit_table_encoder(X: Any, seed: int) -> TableState | None:
     if is_mixed and values.shape[1] > width:
         values = values[sample_rows(len(values), _get_batch_size(state), seed)]
         impute_in_place(state["imputer"], values)
-        pca = PCA(min(width, len(values)), random_state=seed)
+        pca = PCA(min(width, MAX_COMPONENT_COUNT, len(values)), random_state=seed)
         state["pca"] = pca.set_output(transform="default").fit(values)
     return state
 
