@@ -136,7 +136,7 @@ class EditingMixin:
         edit = Edit(
             cluster=id,
             model=parts._model | {"cluster_ids": cluster_ids},
-            stability=getattr(parts, "cluster_stability_", np.ones(len(order)))[order],
+            stability=parts.cluster_stability_[order],
             centers=compute_group_means(points, parts.labels_)[order],
             mapping=np.arange(self.n_clusters_ + len(order) - 1),
         )
@@ -170,10 +170,9 @@ class EditingMixin:
         weights = make_indicator_matrix(edit["mapping"]).T.toarray() * sizes[parents]
         weights /= weights.sum(axis=1, keepdims=True)
         self.n_clusters_ = len(weights)
-        if hasattr(self, "cluster_stability_"):
-            stability = self.cluster_stability_[parents]
-            stability[ids] *= edit["stability"]
-            self.cluster_stability_ = weights @ stability
+        stability = self.cluster_stability_[parents]
+        stability[ids] *= edit["stability"]
+        self.cluster_stability_ = weights @ stability
         centers = self._profiles["centers"][parents]
         if edit["centers"] is not None:
             centers[ids] = edit["centers"]

@@ -47,6 +47,8 @@ def test_page_shows_clusters_and_evidence(model):
     for item in items:
         cluster = int(item["data-cluster"])
         assert item.select_one(".name").text == description["summary"][cluster]
+        stability = model.cluster_stability_[cluster]
+        assert item.summary.select(".meter")[1].text == f"{stability:.2f}"
         path = page.select_one(f'path[data-cluster="{cluster}"]')
         assert path["d"].count("M") == description["size"][cluster]
         row, column = description["typical_rows"][cluster][0], item.select("td")[0].text
@@ -55,6 +57,13 @@ def test_page_shows_clusters_and_evidence(model):
         assert float(cells[1].text) == pytest.approx(X[row, int(column[1:])], rel=0.01)
     for reason in model.evidence_report_["reason"]:
         assert reason in page.select_one(".sources").text
+
+
+def test_labels_are_shown_in_list():
+    names = np.array(["known", None, None])[y]
+    model = make_model(evidence_roles={0: "label"}).fit(X, evidence=names)
+    tags = parse_page(ClusterReport(model, X)).select(".name > *")
+    assert [tag.text for tag in tags] == ["known", "new", "new"]
 
 
 def test_outcome_is_shown_in_list():
@@ -98,6 +107,7 @@ def test_page_size_is_bounded(model):
     texts = [f"topic{label} " + "long word " * 500 for label in y]
     report = ClusterReport(model, X[rows], by=np.array(texts, object)[rows])
     assert sum(report.description["size"]) == 30_000
+    assert "evidence are those of the training rows" in report.html()
     assert len(report.html()) < 100_000
 
 

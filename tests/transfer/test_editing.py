@@ -114,6 +114,26 @@ def test_score_and_evidence_follow_edits():
     assert model.describe_clusters(X)["evidence"] == expected
 
 
+def test_stability_follows_edits(model):
+    model.cluster_stability_ = stability = np.linspace(0.4, 0.9, 6)
+    mean = np.average(stability[:2], weights=np.bincount(model.labels_)[:2])
+    expected = [mean, stability[5], *stability[2:5]]
+    assert_allclose(model.merge_clusters([0, 1]).cluster_stability_, expected)
+    actual = model.split_cluster(X, 0).cluster_stability_
+    assert_allclose(actual[1:5], expected[1:])
+    assert ((actual[[0, 5]] > 0) & (actual[[0, 5]] <= mean + 1e-9)).all()
+
+
+def test_labels_follow_edits():
+    names = np.array(["a", "b", *[None] * 6])[y]
+    model = make_model(8, evidence_roles={0: "label"}).fit(X, evidence=names)
+    clusters = [model.labels_[y == blob][0] for blob in (1, 2)]
+    model.merge_clusters(clusters).split_cluster(X, model.labels_[y == 0][0])
+    labels = np.array(model.describe_clusters(X)["label"])[model.labels_]
+    assert_array_equal(labels, np.array(["a", "b", "b", *[None] * 5])[y])
+    assert np.mean(model.predict_label(X) == labels) > 0.95
+
+
 def test_edits_survive_saving(model):
     model.merge_clusters([0, 1]).split_cluster(X, 0, 3)
     saved = skops.io.dumps(model)

@@ -27,8 +27,8 @@ from ._summaries import write_summaries
 from ._training_summary import is_training_data, summarize_evidence
 
 TYPICAL_ROW_COUNT = 3
-# With up to 30 clusters, the standard error of an effect size is then below 0.06.
-MAX_ROW_COUNT = 50_000
+# With ten clusters, each has 600 rows or more, and an effect size an error near 0.04.
+MAX_ROW_COUNT = 25_000
 # Limits the extraction of phrases to about a second.
 MAX_CHARACTER_COUNT = 1_500_000
 # The key of a description for each field of a `Finding`.
@@ -45,6 +45,7 @@ class Description(NamedTuple):
     predictor_rows: np.ndarray  # The indices of the sample in the predictor's X.
     labels: np.ndarray  # Of the sample.
     n_samples: int
+    is_other_evidence: bool  # Whether "evidence" is of other rows, those of the fit.
     get_examples: Callable[[int], list[list[Any]]]  # A cluster's typical rows.
 
 
@@ -135,6 +136,7 @@ def build_description(
     else:
         predictor = clusterer._make_predictor(inputs, evidence)
         labels = predictor.predict()
+    is_other_evidence = predictor is not None and evidence is None
     if evidence is None and training is not None:
         compositions = training["compositions"]
     else:
@@ -177,6 +179,8 @@ def build_description(
         {name: dict(v) if isinstance(v, list) else v for name, v in composition.items()}
         for composition in compositions
     ]
+    if (cluster_labels := clusterer._get_cluster_labels()) is not None:
+        columns["label"] = cluster_labels
     predictor_rows = rows if predictor else np.arange(len(rows))
     predictor = predictor or clusterer._make_predictor(take_rows(inputs, rows))
     typical = _find_typical_rows(
@@ -195,7 +199,13 @@ def build_description(
 
     sample_fields = predictor, predictor_rows, labels[rows]
     return Description(
-        columns, findings, clusterer, *sample_fields, len(labels), get_examples
+        columns,
+        findings,
+        clusterer,
+        *sample_fields,
+        len(labels),
+        is_other_evidence,
+        get_examples,
     )
 
 

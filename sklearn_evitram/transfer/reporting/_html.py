@@ -22,6 +22,10 @@ MAP_SIZE, MAP_MARGIN = 1000, 30
 MAX_EXPANDED_COUNT = 6
 # In characters; this bounds the size of the page.
 MAX_TEXT_LENGTH = 300
+STABILITY_NOTE = (
+    "Stability is a cluster's expected overlap with its best match in a fit with "
+    "another seed, from 0 to 1."
+)
 CONTENT_POLICY = (
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'"
 )
@@ -62,6 +66,8 @@ def _make_bar(fraction: float, *text: Any) -> Element:
 
 
 def _format_share(fraction: float) -> str:
+    if 0 < fraction < 0.0005:
+        return "<0.1%"
     return f"{fraction:.1%}" if 0 < fraction < 0.0995 else f"{fraction:.0%}"
 
 
@@ -75,7 +81,8 @@ def render_page(
     points *= MAP_SIZE / (np.abs(points).max() or 1)
     anchors = find_anchors(points, labels, len(sizes))
     colors = assign_colors(anchors)
-    stability = getattr(description.clusterer, "cluster_stability_", None)
+    stability = description.clusterer.cluster_stability_
+    stability = None if np.isnan(stability).any() else stability
     facts = [f"{n_samples:,} rows", f"{len(sizes):,} cluster{'s' * (len(sizes) != 1)}"]
     if n_samples > sum(sizes):
         facts.append(f"{n_samples - sum(sizes):,} rows in no cluster")
@@ -104,10 +111,9 @@ def render_page(
     list_section = _make(
         "section.list", _make("div.row", first, search, *others), _make("div", *items)
     )
-    note = (
-        "Stability is a cluster's expected overlap with its best match in a fit with "
-        "another seed, from 0 to 1."
-    )
+    notes = [] if stability is None else [STABILITY_NOTE]
+    if description.is_other_evidence and any(description.columns["evidence"]):
+        notes.append("The values of the evidence are those of the training rows.")
     assets = files(__package__)
     head = _make(
         "head",
@@ -121,7 +127,7 @@ def render_page(
         "body",
         _make("header", _make("h1", title), _make("p", " \u00b7 ".join(facts))),
         _make("main", map_section, list_section, *_render_sources(description)),
-        _make("footer.note", "" if stability is None else note),
+        _make("footer.note", " ".join(notes)),
         _make("script", (assets / "report.js").read_text()),
     )
     page = tostring(_make("html", head, body, lang="en"), "us-ascii", "html")
