@@ -1,3 +1,6 @@
+import os
+from pathlib import Path
+
 import sklearn_evitram
 
 project = "sklearn-evitram"
@@ -19,6 +22,9 @@ numpydoc_show_class_members = False
 sphinx_gallery_conf = {
     "examples_dirs": "examples",
     "gallery_dirs": "auto_examples",
+    # The examples whose names do not start with "plot_" download their data.
+    "filename_pattern": "." if os.environ.get("DOWNLOAD") else "plot_[^/]*$",
+    "default_thumb_file": str(Path(__file__).parent / "images" / "cluster_report.png"),
     "within_subsection_order": "FileNameSortKey",
     "download_all_examples": False,
     "write_computation_times": False,
