@@ -13,8 +13,13 @@ from sklearn.utils.validation import check_is_fitted
 from .._utils.arrays import make_indicator_matrix, sample_rows
 from .._utils.evidence import get_known_mask
 from .dask import map_partitions
-from .labeling import select_rows
-from .prediction import EditedPredictor, edit_categories, get_abstention_limit
+from .labeling import find_unsupported_rows, select_rows
+from .prediction import (
+    EditedPredictor,
+    Predictor,
+    edit_categories,
+    get_abstention_limit,
+)
 from .reporting import is_training_data, restore_evidence
 
 # Size limits, which keep the matrix of distances between the two within 160 MB.
@@ -59,10 +64,21 @@ default=None
             )
         predictor = self._make_predictor(X, evidence)
         categories = self._get_cluster_categories(index)
-        codes = np.append(categories, -1)[predictor.predict()]
+        clusters = unedited = Predictor.predict(predictor)
+        for edit in self._edits:
+            clusters = predictor.edit_labels(edit, clusters)
+        codes = np.append(categories, -1)[clusters]
         if abstain:
             limit = get_abstention_limit(self._model["typicality"])
             is_atypical = -predictor.score_samples() > limit
+            if (model := self._model["label_model"]) is not None:
+                # A merge gives one label to several classes; each keeps its own extent.
+                classes = self._get_cluster_categories(index, is_edited=False)
+                is_atypical |= find_unsupported_rows(
+                    model["support"],
+                    predictor.compute_components(dtype=np.float32),
+                    classes[unedited],
+                )
             if predictor.tables:
                 is_atypical &= ~get_known_mask(predictor.tables[index])
             codes[is_atypical] = -1
@@ -141,13 +157,15 @@ default=None
         roles = [source["role"] for source in self._sources]
         return roles.index("label") if "label" in roles else None
 
-    def _get_cluster_categories(self: Any, index: int) -> np.ndarray:
+    def _get_cluster_categories(
+        self: Any, index: int, *, is_edited: bool = True
+    ) -> np.ndarray:
         """Return each cluster's category of the source `index`; -1 is none."""
         ids = self._model["cluster_ids"]
         clusters = self._model["label_clusters"].get(index, ids[:0])
         categories = np.full(len(ids), -1)
         categories[ids[clusters[clusters >= 0]]] = np.flatnonzero(clusters >= 0)
-        return edit_categories(self._edits, categories)
+        return edit_categories(self._edits if is_edited else (), categories)
 
     def _decode_labels(self: Any, index: int, codes: np.ndarray) -> np.ndarray:
         values = [*self._sources[index]["categories"], None]

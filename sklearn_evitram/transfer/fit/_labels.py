@@ -1,10 +1,43 @@
 """The transfer stage of a fit with labels or links."""
 
+from copy import copy
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from ..._utils.arrays import (
+    MAX_DENSE_VALUES,
+    make_indicator_matrix,
+    renumber_labels,
+    sample_rows,
+)
+from ..encoding import Encoding, add_rare_categories, make_metric
 from ..evidence import Constraints
-from ._clustering import Clustering
+from ..labeling import (
+    LabeledRows,
+    LabelModel,
+    clamp_labels,
+    discover_classes,
+    find_unlabeled_regions,
+    fit_discriminant,
+    fit_label_model,
+    fit_support,
+    read_columns,
+)
+from ..numerics import to_numpy
+from ..partition import Partition
+from ._clustering import Clustering, fit_model
 from ._context import FitContext
-from ._sample import Sample
+from ._partitioning import Problem, solve_problem
+from ._sample import Sample, build_sample
 from ._transfer import transfer_evidence
+
+# The label model reads this many labeled rows, and as many that are drawn from all.
+MAX_ROW_COUNT = 10_000
+REPLICATE_COUNT = 3
 
 
 def transfer_labels(
@@ -12,7 +45,154 @@ def transfer_labels(
     reference: Clustering,
     sample: Sample,
     used: list[int],
-    constraints: Constraints | None,
+    constraints: Constraints,
 ) -> Clustering:
     """Cluster again with the `used` sources, some of which give `constraints`."""
-    return transfer_evidence(context, reference, sample, used, constraints)
+    indices = context.filter_roles(used, ["label"])
+    is_supported = len(indices) == 1 and context.settings.clusterer is None
+    if not is_supported or used != indices:
+        reference = transfer_evidence(context, reference, sample, used, constraints)
+    if not is_supported:
+        return reference
+
+    (source,) = indices
+    row_indices, rows = _read_rows(context, reference, source, constraints)
+    label_model, probabilities = _classify_rows(
+        context, reference, row_indices, rows, source
+    )
+    labels = probabilities.argmax(axis=1)
+    label_model["support"] = fit_support(rows.components, labels, rows.labels.max() + 1)
+
+    # The network and the metric learn the discovered classes too.
+    completed, targets = copy(context), np.full(context.n_samples, -1)
+    targets[row_indices] = labels
+    completed.tables = context.tables.copy()
+    completed.tables[source] = make_indicator_matrix(targets, dtype=np.float32)
+    nuisance = reference.model["nuisance_sources"]
+    state = completed.train_network(reference.model["encoder"], nuisance, indices)
+    matrix = fit_discriminant(rows.components, probabilities, labels)[1]
+    matrix /= np.sqrt((rows.components @ matrix).var(axis=0).sum()) or 1
+    metric = make_metric(matrix, is_normalized=False, latent_weight=1)
+
+    partition = Partition(labels, _draw_labels(probabilities, context.seed))
+    subset = replace(sample, rows=row_indices)
+    with context.progress.start_subtask("clustering"):
+        result = fit_model(
+            context,
+            state | {"metric": metric},
+            nuisance,
+            subset,
+            used,
+            partition,
+            label_model,
+        )
+    return result._replace(sample=reference.sample)
+
+
+def _draw_labels(probabilities: np.ndarray, seed: int) -> np.ndarray:
+    """Return REPLICATE_COUNT labels of each row, drawn from its `probabilities`."""
+    bounds = probabilities.cumsum(axis=1)
+    draws = np.random.default_rng(seed).random((REPLICATE_COUNT, len(bounds), 1))
+    return np.array([(bounds < each * bounds[:, -1:]).sum(axis=1) for each in draws])
+
+
+def _read_rows(
+    context: FitContext, reference: Clustering, source: int, constraints: Constraints
+) -> tuple[np.ndarray, LabeledRows]:
+    """Return the indices of a bounded sample of the rows, and their values."""
+    indices = add_rare_categories(
+        sample_rows(context.n_samples, MAX_ROW_COUNT, context.seed),
+        [make_indicator_matrix(reference.labels), context.tables[source]],
+        context.seed,
+    )
+    indices = np.union1d(indices, context.sample_known_rows(source, MAX_ROW_COUNT))
+    # A row that is linked to a labeled one has its label.
+    known, categories = context.tables[source].nonzero()
+    unit_labels = np.full(constraints.units.max() + 2, -1)
+    unit_labels[constraints.units[known]] = categories
+    model = reference.model
+    encoder = context.get_encoder(model["encoder"])
+    nuisance = context.select_tables(model["nuisance_sources"])
+    encoding = encoder.encode_rows(context.data, nuisance, indices)
+    columns = components = to_numpy(encoding.components)
+    is_small = len(indices) * context.X.shape[1] <= 4 * MAX_DENSE_VALUES
+    # A nuisance is removed from the components only.
+    if not nuisance and (is_small or sparse.issparse(context.X)):
+        columns = read_columns(encoder, context.X[indices])
+    return indices, LabeledRows(
+        unit_labels[constraints.units[indices]],
+        columns,
+        components,
+        to_numpy(encoding.features),
+        renumber_labels(reference.labels[indices]),
+    )
+
+
+def _classify_rows(
+    context: FitContext,
+    reference: Clustering,
+    indices: np.ndarray,
+    rows: LabeledRows,
+    source: int,
+) -> tuple[LabelModel, np.ndarray]:
+    """Return the label model, and the probabilities of all classes, labeled first."""
+    seed, n_clusters = context.seed, context.settings.n_clusters
+    n_classes, is_unlabeled = rows.labels.max() + 1, rows.labels < 0
+    search = partial(_search_rows, context, reference, rows)
+    if n_clusters is not None:
+        n_discovered = min(n_clusters - n_classes, is_unlabeled.sum())
+        if not n_discovered:
+            return fit_label_model(rows, source, seed)
+    else:
+        model, probabilities = fit_label_model(rows, source, seed)
+        # Each class may be labeled at its own rate, and in some batches only.
+        batches = context.filter_roles(range(len(context.sources)), ["nuisance"])
+        keys = [
+            table[indices].argmax(axis=1) for table in context.select_tables(batches)
+        ]
+        keys.append(probabilities.argmax(axis=1))
+        strata = np.unique(keys, axis=1, return_inverse=True)[1]
+        is_scarce = find_unlabeled_regions(rows, strata, seed)
+        is_novel = ~np.isin(rows.clusters, rows.clusters[~is_unlabeled])
+        if not is_scarce.any():
+            # Too few labels to learn more: the clusters without any stay as they are.
+            found = np.full(len(is_novel), -1)
+            found[is_novel] = n_classes + renumber_labels(rows.clusters[is_novel])
+            padding = (0, 0), (0, len(np.unique(found[is_novel])))
+            return model, clamp_labels(np.pad(probabilities, padding), found)
+        novel_rows = np.flatnonzero(is_novel | is_scarce)
+        n_discovered = search(novel_rows, rows.features[novel_rows], None).max() + 1
+
+    probabilities = discover_classes(rows, int(n_discovered), search, seed)
+    known = np.flatnonzero(probabilities.argmax(axis=1) < n_classes)
+    model, shares = fit_label_model(rows.select_rows(known), source, seed)
+    # These rows stay in labeled classes, whichever of those the model prefers.
+    probabilities[known] = np.pad(
+        shares, ((0, 0), (0, probabilities.shape[1] - n_classes))
+    )
+    return model, probabilities[:, np.unique(probabilities.argmax(axis=1))]
+
+
+def _search_rows(
+    context: FitContext,
+    reference: Clustering,
+    rows: LabeledRows,
+    indices: np.ndarray,
+    points: np.ndarray,
+    n_clusters: int | None,
+) -> np.ndarray:
+    """Partition the `indices` of `rows` without evidence, as the features `points`."""
+    components, features = (
+        torch.from_numpy(v.astype(np.float32))
+        for v in (rows.components[indices], points)
+    )
+    encoding = Encoding(features, components[:, 0], features, features)
+    sample = build_sample(reference.model["encoder"], indices, encoding, n_clusters)
+    return solve_problem(
+        Problem(
+            sample,
+            context.seed,
+            metric=make_metric(np.eye(points.shape[1]), is_normalized=False),
+        ),
+        n_clusters and [n_clusters],
+    ).partition.labels

@@ -5,6 +5,7 @@ from ._model import LabelModel, blend_logits, read_columns
 from ._smoothing import LabeledRows, clamp_labels, fit_discriminant
 from ._stacking import fit_label_model
 from ._suggestion import select_rows
+from ._support import find_unsupported_rows, fit_support
 
 __all__ = [
     "LabelModel",
@@ -13,8 +14,10 @@ __all__ = [
     "clamp_labels",
     "discover_classes",
     "find_unlabeled_regions",
+    "find_unsupported_rows",
     "fit_discriminant",
     "fit_label_model",
+    "fit_support",
     "read_columns",
     "select_rows",
 ]

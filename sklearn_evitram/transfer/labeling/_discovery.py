@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from scipy.special import pdtr
 
-from ..._utils.arrays import make_indicator_matrix, sample_rows
+from ..._utils.arrays import compute_group_means, make_indicator_matrix, sample_rows
 from ..evidence import diffuse_values
 from ..numerics import compute_kmeans
 from ._ridge import RidgeSolver, compute_squared_distances
@@ -42,22 +42,22 @@ type Search = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
 
 
 def find_unlabeled_regions(
-    rows: LabeledRows, predicted: np.ndarray, seed: int
+    rows: LabeledRows, strata: np.ndarray, seed: int
 ) -> np.ndarray:
     """Return the mask of the rows in regions with significantly too few labels.
 
-    Too few is under half of what the `predicted` classes have on average, so classes
-    may be labeled at different rates. The regions are clusters and k-means cells.
+    Too few is under half of what the rows' `strata` have on average, so each stratum
+    may be labeled at its own rate. The regions are clusters and k-means cells.
     """
     is_labeled = rows.labels >= 0
-    rates = np.bincount(predicted, is_labeled) / np.bincount(predicted)
+    rates = compute_group_means(is_labeled[:, None], strata)[strata, 0]
     cell_count = np.clip(is_labeled.sum() // LABELS_PER_CELL, 1, MAX_CELL_COUNT)
     centers = compute_kmeans(torch.from_numpy(rows.features), cell_count, seed)[0]
     cells = compute_squared_distances(rows.features, centers.numpy()).argmin(axis=1)
     is_scarce = np.zeros(len(cells), bool)
     for regions in (rows.clusters, cells):
         observed, expected = (
-            np.bincount(regions, values) for values in (is_labeled, rates[predicted])
+            np.bincount(regions, values) for values in (is_labeled, rates)
         )
         is_scarce |= (pdtr(observed, expected / 2) < SIGNIFICANCE_LEVEL)[regions]
     return is_scarce & ~is_labeled

@@ -1,7 +1,7 @@
 """The saved part of a label model: learners that give any row class probabilities."""
 
 import math
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +11,7 @@ from ..encoding import Encoder, Encoding, get_raw_rows
 from ..numerics import to_numpy
 from ._forest import Forest, predict_forest
 from ._ridge import Ridge, apply_coefficients, compute_design
+from ._support import Support
 
 # A sparse X with more columns stays sparse.
 MAX_DENSE_WIDTH = 1000
@@ -26,6 +27,7 @@ class LabelModel(TypedDict):
     forest: Forest | None
     forest_weight: float
     forest_exponent: float
+    support: NotRequired[Support]  # Set once the discovered clusters are known.
 
 
 def read_columns(encoder: Encoder, X: Any) -> Any:

@@ -38,6 +38,8 @@ MAX_HELD_OUT_COUNT = 800
 MIN_WEIGHT = 0.02
 # The share of wrong labels that the calibration allows for.
 LABEL_SMOOTHING = 0.02
+# Without any validation row, a ridge score of 1 gives odds of 20 against a score of 0.
+DEFAULT_FACTOR = 3.0
 
 
 class Estimate(NamedTuple):
@@ -139,7 +141,7 @@ def fit_label_model(
 
     def calibrate(scores: np.ndarray) -> tuple[float, float]:
         if not len(validation):
-            return 0.0, float(np.log(20 * n_classes) / max(np.ptp(scores), 1))
+            return 0.0, DEFAULT_FACTOR
         return calibrate_scores(scores, labels[validation])
 
     neighbors, targets = search_neighbors(rows.features), np.eye(n_classes)[labels]
