@@ -5,14 +5,15 @@ from typing import Any
 # fmt: off
 
 CLUSTER_COUNT: dict[str, Any] = (
-{'coefficients': {'agreement': 1,
-                  'separation': 2.8,
-                  'next weakest': -0.5,
-                  'next split': 3,
-                  'entropy': -1.4,
-                  'whitened': -1,
-                  'reproduced entropy': 4,
-                  'separated entropy': 1.2}}
+{'coefficients': {'separation': 3.931,
+                  'weakest': 0.9191,
+                  'next weakest': -1.098,
+                  'next split': 3.61,
+                  'entropy': 0.1125,
+                  'whitened': -1.695,
+                  'agreement': 1.147,
+                  'reproduced entropy': 1.713,
+                  'separated entropy': 2.012}}
 )
 
 GUIDED_PARTITION: dict[str, Any] = (
