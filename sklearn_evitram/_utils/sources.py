@@ -152,21 +152,28 @@ def _read_measurements(column: np.ndarray, source: Source) -> np.ndarray | None:
 def are_measurements(integers: np.ndarray) -> bool:
     """Return whether whole numbers are a quantity, such as a read count, or codes.
 
-    A quantity has values that occur once, leaves gaps in its range, and repeats a
-    value only by chance: about as often as it takes the adjacent value.
+    A quantity repeats a value only by chance: about as often as it takes the adjacent
+    value. It also has values that occur once and gaps in its range, or else a smooth
+    histogram with a peak. Any number of rows can share its floor, such as 0, or cap.
     """
     values, counts = np.unique(integers, return_counts=True)
     # Above 2**53, float64 cannot tell adjacent integers apart.
     if len(values) < MIN_MEASUREMENT_VALUE_COUNT or np.abs(values).max() > 2**53:
         return False
+    counts[[0, -1]] = 1
     gaps = np.diff(values).astype(np.int64)
     gaps //= np.gcd.reduce(gaps)
     sparsity = min(np.mean(counts == 1), 1 - len(gaps) / gaps.sum())
     equal_pair_count = counts @ (counts - 1.0)
     adjacent_pair_count = (counts[:-1] * counts[1:])[gaps == 1].sum()
-    tolerance = adjacent_pair_count + MIN_MEASUREMENT_SPARSITY * len(integers)
+    tolerance = adjacent_pair_count + MIN_MEASUREMENT_SPARSITY * counts.sum()
     is_smooth = equal_pair_count <= adjacent_pair_count + tolerance
-    return bool(sparsity >= MIN_MEASUREMENT_SPARSITY and is_smooth)
+    # Adjacent counts correlate, by four standard errors. So do those of codes in order
+    # of frequency, but their first count is the largest.
+    deviations = counts[1:-1] - counts[1:-1].mean()
+    limit = 4 * (deviations @ deviations) / len(deviations) ** 0.5
+    has_peak = deviations[1:] @ deviations[:-1] > limit and deviations.argmax() > 0
+    return bool(is_smooth and (sparsity >= MIN_MEASUREMENT_SPARSITY or has_peak))
 
 
 def _check_finite(values: np.ndarray, label: str) -> np.ndarray:

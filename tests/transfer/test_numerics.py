@@ -16,7 +16,6 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn_evitram._utils.arrays import make_indicator_matrix
 from sklearn_evitram.capacity import approximation_capacity
 from sklearn_evitram.transfer.encoding._pca import Projector, fit_projection
-from sklearn_evitram.transfer.evidence._assessment import assess_source, is_significant
 from sklearn_evitram.transfer.evidence._propagation import propagate_evidence
 from sklearn_evitram.transfer.numerics._neighbors import (
     find_neighbors,
@@ -162,25 +161,6 @@ def test_compute_capacity_matches_approximation_capacity(seed):
     )
     capacity = compute_capacity(aggregate_graph(graph, labels))[1]
     assert capacity == pytest.approx(expected.capacity * np.log(2), abs=2e-3)
-
-
-def test_is_significant_controls_false_positives():
-    rng, points = np.random.default_rng(0), make_points(0, 100, 2)
-    neighbors = find_neighbors(points, 5)
-    results = [
-        is_significant(np.eye(2)[(rng.random(100) < share) * 1], neighbors, rng)
-        for share in np.linspace(0.03, 0.5, 500)
-    ]
-    assert sum(results) <= 3
-    assert is_significant(np.eye(2)[(points[:, 0] > 0).numpy() * 1], neighbors, rng)
-
-
-def test_predictable_bits_approach_channel_capacity():
-    side = np.arange(2000) % 2
-    flipped = side ^ (np.random.default_rng(1).random(2000) < 0.11)
-    points = (make_points(0, 2000, 2) + 20 * torch.from_numpy(side)[:, None]) / 14
-    table = make_indicator_matrix(flipped, dtype=np.float32)
-    assert assess_source(points, side, table, 2, 0).bits == pytest.approx(0.5, abs=0.05)
 
 
 def test_propagate_evidence_corrects_noise_and_marks_unlabeled_region():

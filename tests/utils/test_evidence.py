@@ -236,15 +236,19 @@ def test_integer_measurements_and_codes(row_count):
         {
             "depth": rng.lognormal(8, 0.6, row_count).round(),
             "price": 100 * rng.lognormal(7, 0.6, row_count).round(),
+            "balance": rng.normal(300, 600, row_count).clip(0).round(),
+            "claim": rng.lognormal(6, 1, row_count).clip(max=500).round(),
+            "age": rng.normal(45, 12, row_count).round(),
             "batch": rng.integers(60, size=row_count),
             "barcode": rng.choice(codes, row_count),
             "product": codes[rng.zipf(1.5, row_count) % 100],
+            "rank": rng.geometric(0.2, row_count).clip(max=40),
             "identifier": np.arange(row_count),
             "pair": np.arange(row_count) // 2,
         }
     )
     kinds = [s["kind"] for s in fit_sources(evidence, None, row_count)[0]]
-    assert kinds == 2 * ["continuous"] + 5 * ["categorical"]
+    assert kinds == 5 * ["continuous"] + 6 * ["categorical"]
     sources, _ = fit_sources(evidence, None, row_count, roles={"depth": "must_link"})
     assert sources[0]["kind"] == "categorical"
 

@@ -3,7 +3,6 @@
 from ._assessment import (
     MAX_ASSESSED_ROW_COUNT,
     MIN_KNOWN_ROW_COUNT,
-    SUPPORTED,
     Assessment,
     assess_source,
 )
@@ -18,7 +17,6 @@ from ._propagation import diffuse_values, propagate_evidence
 __all__ = [
     "MAX_ASSESSED_ROW_COUNT",
     "MIN_KNOWN_ROW_COUNT",
-    "SUPPORTED",
     "Assessment",
     "Constraints",
     "assess_source",

@@ -30,9 +30,11 @@ def build_evidence_report(
     return {
         "source": [source["name"] for source in sources],
         "role": [source["role"] for source in sources],
+        "kind": [source["kind"] for source in sources],
         "rows_known": [source["n_known"] for source in sources],
         "bits_predictable": [assessment.bits for assessment in assessments],
         "kept": [index in used for index in range(len(sources))],
+        "confidence": [assessment.confidence for assessment in assessments],
         "reason": [assessment.reason for assessment in assessments],
         "influence": influences.tolist(),
     }
