@@ -230,7 +230,9 @@ def test_by_one_column(model):
 @pytest.mark.parametrize(
     ("by", "error", "message"),
     [
-        ("plan", TypeError, "not the name 'plan'"),
+        ("plan", TypeError, "one entry per row; got str"),
+        ({"plan": SEGMENTS}, TypeError, "got dict"),
+        (np.full((300, 2), np.inf), ValueError, "'x0' contains infinity"),
         (["a"] * 5, ValueError, "by has 5 rows, but X has 300"),
         ([""] * 300, ValueError, "nothing to describe"),
         (make_table()["plan"][::-1], ValueError, "another order"),

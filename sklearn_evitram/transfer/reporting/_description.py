@@ -1,6 +1,6 @@
 """Describe each cluster by its size, features, evidence and most typical rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sized
 from itertools import pairwise
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -212,8 +212,11 @@ def build_description(
 def _read_by(by: Any, X: Any, n_samples: int) -> tuple[Any, bool]:
     """Return `by` as a table or as an array of texts, and whether it is texts."""
     by = to_host(by)
-    if isinstance(by, str):
-        raise TypeError(f"by must hold one value per row, not the name {by!r}.")
+    if isinstance(by, str | Mapping) or not isinstance(by, Sized):
+        raise TypeError(
+            "by must be a DataFrame, an array, a Series or a list with one entry per "
+            f"row; got {type(by).__name__}."
+        )
     if (count := count_rows(by)) != n_samples:
         raise ValueError(f"by has {count} rows, but X has {n_samples}.")
     if sparse.issparse(by):

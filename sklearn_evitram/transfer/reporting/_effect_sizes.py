@@ -72,6 +72,9 @@ class FeatureRanking:
             is_missing = np.zeros((values.shape[0], 1), bool) | block.is_missing
         else:
             values = _to_floats(block.values)
+            if (is_infinite := np.isinf(values).any(axis=0)).any():
+                name = block.names[is_infinite.argmax()]
+                raise ValueError(f"Column {name!r} contains infinity. Use NaN instead.")
             # Subtracting an observed value keeps variances exact under a large offset.
             offsets, is_missing = np.fmin.reduce(values), np.isnan(values)
             values -= offsets
@@ -179,7 +182,8 @@ class FeatureRanking:
     def find_difference(self, cluster: int, other: int) -> Finding | None:
         """Return the feature that best tells `cluster` from the cluster `other`."""
         finding = next(self._iter_findings(cluster, self.moments[:, other]), None)
-        return finding if finding and finding.effect_size else None
+        is_found = finding and abs(finding.effect_size) >= MIN_SUMMARY_EFFECT_SIZE
+        return finding if is_found else None
 
 
 def _to_floats(values: Any) -> np.ndarray:

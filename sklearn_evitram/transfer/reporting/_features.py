@@ -76,7 +76,10 @@ def read_features(X: Any, feature_names: Any, n_samples: int) -> list[Block]:
 
 def _check_feature_names(feature_names: Any, keys: list[Any]) -> list[Any]:
     if feature_names is None:
-        return [key if isinstance(key, str) else f"x{i}" for i, key in enumerate(keys)]
+        return [
+            key if key and isinstance(key, str) else f"x{i}"
+            for i, key in enumerate(keys)
+        ]
     if len(feature_names) != len(keys):
         raise ValueError(
             f"feature_names has {len(feature_names)} names, but X has {len(keys)} "

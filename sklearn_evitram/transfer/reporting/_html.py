@@ -19,7 +19,7 @@ from ._effect_sizes import Finding
 # The map's coordinates are integers up to this, inside a margin.
 MAP_SIZE, MAP_MARGIN = 1000, 30
 # With up to this many clusters, the list has room for the largest one's details.
-MAX_EXPANDED_COUNT = 6
+MAX_EXPANDED_COUNT = 3
 # In characters; this bounds the size of the page.
 MAX_TEXT_LENGTH = 300
 STABILITY_NOTE = (
@@ -76,7 +76,8 @@ def render_page(
 ) -> str:
     """Return the page in ASCII; `points` are map positions of rows with `labels`."""
     sizes, n_samples = description.columns["size"], description.n_samples
-    # Flipped, because the y axis of SVG points down.
+    # The longer side is vertical, as in the map's panel. The y axis of SVG points down.
+    points = points[:, np.argsort(np.ptp(points, axis=0))]
     points = (points - points.min(axis=0)) * [1, -1]
     points *= MAP_SIZE / (np.abs(points).max() or 1)
     anchors = find_anchors(points, labels, len(sizes))
