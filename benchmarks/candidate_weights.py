@@ -20,6 +20,8 @@ from sklearn_evitram.transfer.fit import _partitioning
 from sklearn_evitram.transfer.partition._consensus import Candidates
 
 RIDGE = 2e-4
+# No fit partitions more rows.
+MAX_ROW_COUNT = 25_000
 
 
 def generate_problem(name, seed):
@@ -35,11 +37,13 @@ def generate_problem(name, seed):
             return make_moons(n_samples, noise=noise, random_state=state)
     n_features = int(rng.choice([2, 2, 3, 8, 30]))
     n_clusters = int(rng.choice([2, 3, 4, 6, 10] + [25, 60] * (n_features > 3)))
-    shares = rng.dirichlet(np.full(n_clusters, rng.choice([1, 100])))
+    shares = rng.dirichlet(np.full(n_clusters, rng.choice([0.3, 1, 100])))
     centers = rng.normal(size=(n_clusters, n_features))
     distances = np.linalg.norm(centers[:, None] - centers, axis=2)
     centers *= rng.uniform(3, 8) / distances[distances > 0].min()
     sizes = 10 + (n_samples * shares).astype(int)
+    if rng.random() < 0.2:  # A few rows far from the rest.
+        sizes, centers = [n_samples, rng.integers(6, 20)], 3 * centers[:2]
     return make_blobs(sizes, centers=centers, random_state=state)
 
 
@@ -49,6 +53,7 @@ def record_candidates(X, y, seed, *, n_clusters, evidence=None):
     Of a search among several counts, the case is that of the choice of the count.
     """
     cases, solve = [], _partitioning._solve_directly
+    y = np.asarray(y)
 
     def solve_and_record(problem, allowed):
         method = Candidates.compute_weights
@@ -120,6 +125,7 @@ def score_cases(constants, cases):
 
 def measure_cases(data_set, seed, *, is_count_known):
     """Return the cases of a set, and of one generated problem."""
+    data_set = data_set.sample(MAX_ROW_COUNT)
     problems = {
         "real": (data_set.X, data_set.y),
         "generated": generate_problem(data_set.name, seed),
@@ -128,7 +134,9 @@ def measure_cases(data_set, seed, *, is_count_known):
         case | {"source": source}
         for source, (X, y) in problems.items()
         for n_clusters in [
-            int(y.max()) + 1 if is_count_known else range(2, min(len(y) // 5, 300))
+            int(y.max()) + 1
+            if is_count_known
+            else range(2, _partitioning._get_max_count(len(y)) + 1)
         ]
         for case in record_candidates(X, y, seed, n_clusters=n_clusters)
     ]

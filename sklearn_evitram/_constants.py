@@ -33,8 +33,8 @@ PARTITION: dict[str, Any] = (
                   'entropy': -0.05318,
                   'balance': -0.3334,
                   'whitened': -1.925,
-                  'is cut': -1.589,
-                  'is balanced': 0.3423,
+                  'isolated': -1.589,
+                  'balanced': 0.3423,
                   'agreement': 1.857}}
 )
 

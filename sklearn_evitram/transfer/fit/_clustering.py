@@ -37,7 +37,7 @@ from ._sample import Sample, compute_evidence_columns
 # Up to this size, the test against noise reads X itself: principal components would
 # hide that skewed or categorical columns are independent.
 MAX_TESTED_ROW_COUNT = 2000
-MAX_TESTED_COLUMN_COUNT = 128
+MAX_TESTED_COLUMN_COUNT = 256
 
 
 class Clustering(NamedTuple):
@@ -88,7 +88,7 @@ def make_problem(
         problem.metric = make_outcome_metric(
             components, targets, settings.evidence_weight
         )
-        problem.is_compact = True
+        problem.kinds = ["k-means"]
     return problem
 
 
@@ -119,7 +119,7 @@ def fit_clustering(
         problem = make_problem(
             context, state, nuisance, sample, used, constraints, start
         )
-        partition, metric, graph = solve_problem(problem, settings.cluster_counts)
+        partition, metric, graph, _ = solve_problem(problem, settings.cluster_counts)
         if not used:
             features = apply_metric(metric, sample.encoding.components, problem.latent)
             encoding = sample.encoding._replace(features=features)

@@ -1,6 +1,6 @@
 """Choose the metric, the number of clusters and the partition of a sample."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ from ..encoding import (
 from ..evidence import Constraints
 from ..numerics import group_close_rows, to_numpy, to_tensor
 from ..partition import (
+    KINDS,
     Partition,
     SampleGraph,
     View,
@@ -41,8 +42,9 @@ EVIDENCE_DISTANCE = 1.5
 MAX_DIRECT_ROW_COUNT = 3000
 PILOT_ROW_COUNT = 1500
 PILOT_ROWS_PER_CLUSTER = 10
-# Limits of an automatic count.
-MIN_ROWS_PER_CLUSTER = 5
+# A kind of cluster with less weight in the pilot sample is not searched on all rows.
+MIN_KIND_WEIGHT = 0.1
+# The limit of an automatic count.
 MAX_CLUSTER_COUNT = 600
 
 
@@ -52,6 +54,7 @@ class Solution(NamedTuple):
     partition: Partition
     metric: Metric
     graph: SampleGraph
+    kinds: Collection[str]  # The kinds of cluster that have weight.
 
 
 @dataclass
@@ -66,7 +69,7 @@ class Problem:
     start: np.ndarray | None = None  # Earlier labels, which win a near tie.
     metric: Metric | None = None  # None compares several.
     columns: np.ndarray | None = None  # Rows of X, for the test against noise.
-    is_compact: bool = False  # Whether to minimize the variance only.
+    kinds: Collection[str] = KINDS  # Of cluster; see `propose_partitions`.
 
     def select_rows(self, indices: np.ndarray) -> "Problem":
         constraints, latent = self.constraints, self.latent
@@ -123,10 +126,15 @@ def solve_problem(problem: Problem, counts: Sequence[int] | None) -> Solution:
         if problem.evidence is not None:
             table = sparse.csr_array(problem.evidence > problem.evidence.max() / 2)
             rows = add_rare_categories(rows, [table], problem.seed, pilot_size)
-        limit = max(len(rows) // MIN_ROWS_PER_CLUSTER, allowed[0])
+        limit = max(_get_max_count(len(rows)), allowed[0])
         pilot = _solve_directly(problem.select_rows(rows), allowed[allowed <= limit])
-        problem = replace(problem, metric=pilot.metric)
+        problem = replace(problem, metric=pilot.metric, kinds=pilot.kinds)
     return _solve_directly(problem, allowed)
+
+
+def _get_max_count(n_rows: int) -> int:
+    """Return the largest automatic count: a cluster has 8 rows, or 5 in a small table."""
+    return min(max(n_rows // 8, min(n_rows // 5, 25)), MAX_CLUSTER_COUNT)
 
 
 def _list_allowed_counts(problem: Problem, counts: Sequence[int] | None) -> np.ndarray:
@@ -137,9 +145,9 @@ def _list_allowed_counts(problem: Problem, counts: Sequence[int] | None) -> np.n
     min_count = max(
         _count_evidence_groups(problem.evidence),
         constraints.min_cluster_count if constraints else 1,
-        1 + problem.is_compact,
+        1 + ("k-means" in problem.kinds),
     )
-    max_count = min(len(sample.rows) // MIN_ROWS_PER_CLUSTER, MAX_CLUSTER_COUNT)
+    max_count = _get_max_count(len(sample.rows))
     allowed = np.array(counts or range(1, max(max_count, min_count + 2) + 1))
     allowed = allowed[allowed >= min(min_count, allowed[-1])]
     if allowed[0] > 1:
@@ -164,15 +172,17 @@ def _solve_directly(problem: Problem, allowed: np.ndarray) -> Solution:
             metrics, views = problem.build_views(n_clusters)
     if n_clusters == 1:
         labels = np.zeros(len(components), np.int64)
-        return Solution(Partition(labels, labels[None]), metrics[0], views[0].graph)
-    candidates, view_indices = propose_partitions(
+        return Solution(
+            Partition(labels, labels[None]), metrics[0], views[0].graph, KINDS
+        )
+    candidates, view_indices, kinds = propose_partitions(
         views,
         components,
         ~sample.is_isolated,
         n_clusters,
         seed,
         start=problem.start,
-        is_compact=problem.is_compact,
+        kinds=problem.kinds,
     )
     constants = PARTITION if problem.evidence is None else GUIDED_PARTITION
     weights = candidates.compute_weights(constants["coefficients"])
@@ -184,7 +194,13 @@ def _solve_directly(problem: Problem, allowed: np.ndarray) -> Solution:
     if components.shape[1] == 1 and problem.evidence is None:
         labels = _convert_to_intervals(components[:, 0], partition.labels, graph.nodes)
         partition = partition._replace(labels=labels)
-    return Solution(partition, metrics[best], graph)
+    # A pilot sample can miss a small isolated cluster.
+    likely = {
+        k
+        for k in problem.kinds
+        if k == "isolated" or weights[kinds == k].sum() >= MIN_KIND_WEIGHT
+    }
+    return Solution(partition, metrics[best], graph, likely)
 
 
 def _count_evidence_groups(evidence: np.ndarray | None) -> int:

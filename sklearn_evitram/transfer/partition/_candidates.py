@@ -4,7 +4,7 @@ No metric and no objective suits all data: clusters are curved or diffuse, of eq
 unequal size, and separated along large or small directions of X.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from typing import Any, NamedTuple
@@ -30,6 +30,10 @@ from ._search import (
 
 # Lower rates of edges that leave a cluster differ by chance.
 MIN_ESCAPE_RATE = 0.003
+# The kinds of cluster. The last two are Gaussian mixtures that start from "compact".
+KINDS = ("compact", "balanced", "unequal", "isolated", "tied", "full")
+# Bounds the responsibilities of a mixture, and so its time.
+MAX_RESPONSIBILITY_COUNT = 2**21
 # A violated constraint outweighs any difference of the fitted score.
 CONSTRAINT_WEIGHT = 1e3
 # For each cluster of one row, which raises every statistic by leaving two others merged.
@@ -106,6 +110,16 @@ def _search_view(
     ]
 
 
+def _list_mixtures(kinds: Collection[str], view: View, n_clusters: int) -> list[str]:
+    """Return those of `kinds` that are mixtures which the rows of `view` allow."""
+    n_rows, width = view.points.shape
+    if view.graph.is_constrained or n_rows * n_clusters > MAX_RESPONSIBILITY_COUNT:
+        return []
+    # A cluster's own covariance needs more rows than it has dimensions.
+    has_enough_rows = n_rows > n_clusters * min(MAX_DIMENSION, width)
+    return [kind for kind in ("tied", "full")[: 1 + has_enough_rows] if kind in kinds]
+
+
 def propose_partitions(
     views: Sequence[View],
     components: np.ndarray,
@@ -114,16 +128,22 @@ def propose_partitions(
     seed: int,
     *,
     start: np.ndarray | None = None,
-    is_compact: bool = False,
-) -> tuple[Candidates, np.ndarray]:
-    """Return partitions into `n_clusters`, and the index of each one's view.
+    kinds: Collection[str] = KINDS,
+) -> tuple[Candidates, np.ndarray, np.ndarray]:
+    """Return partitions into `n_clusters`, and each one's view index and kind.
 
-    Each view's two graphs are searched for each objective, and the compact partition is
-    refined as a Gaussian mixture. The rows outside `is_regular` are outliers. `start`
-    holds earlier labels. If `is_compact`, the only objective is that of k-means.
+    Each view's two graphs are searched for each of `kinds`, which can include "k-means".
+    The rows outside `is_regular` are outliers. `start` holds earlier labels.
     """
-    objectives = [COMPACT, BALANCED, UNEQUAL, Objective(cut=1 / n_clusters, variance=1)]
-    objectives = [KMEANS] if is_compact else objectives
+    objectives = {
+        "compact": COMPACT,
+        "balanced": BALANCED,
+        "unequal": UNEQUAL,
+        "isolated": Objective(cut=1 / n_clusters, variance=1),
+        "k-means": KMEANS,
+    }
+    mixtures = _list_mixtures(kinds, views[0], n_clusters)
+    searched = [k for k in objectives if k in kinds or (k == "compact" and mixtures)]
     likelihood = GaussianModel(components[is_regular], is_tied=False)
     views = [v._replace(points=v.points * is_regular[:, None]) for v in views]
 
@@ -146,48 +166,35 @@ def propose_partitions(
 
     def propose_for_graph(task: tuple[int, bool]) -> list[Any]:
         index, is_local = task
-        view = views[index]
+        view = views[index % len(views)]
         solutions = _search_view(
             view,
             n_clusters,
             np.random.default_rng([seed, index, is_local]),
             is_local=is_local,
-            objectives=objectives,
+            objectives=[objectives[kind] for kind in searched],
             start=None if start is None else view.graph.to_node_labels(start),
         )
-        if not (is_compact or view.graph.is_constrained):
-            # A cluster's own covariance needs more rows than it has dimensions.
-            dimension = min(MAX_DIMENSION, view.points.shape[1])
-            options = (
-                [True, False] if len(components) > n_clusters * dimension else [True]
-            )
-            solutions += [
-                (
-                    GaussianModel(view.points, is_tied=tied).refine_labels(
-                        solutions[0][0]
-                    ),
-                    0,
-                )
-                for tied in options
-            ]
+        for kind in mixtures:
+            model = GaussianModel(view.points, is_tied=kind == "tied")
+            solutions.append((model.refine_labels(solutions[0][0]), 0))
         return [
-            (
-                index,
-                labels,
-                penalty,
-                measure_partition(view, labels)
-                | {"is cut": kind == 3, "is balanced": kind == 1},
+            (index % len(views), kind, labels, penalty, measure_partition(view, labels))
+            for kind, (labels, penalty) in zip(
+                searched + mixtures, solutions, strict=True
             )
-            for kind, (labels, penalty) in enumerate(solutions)
         ]
 
-    tasks = product(range(len(views)), [False, True])
+    # A single view is searched from two starts, which other views would provide.
+    tasks = product(range(max(len(views), 2)), [False, True])
     results = [row for rows in map_threads(propose_for_graph, tasks) for row in rows]
-    indices, partitions, penalties, rows = zip(*results, strict=True)
+    indices, names, partitions, penalties, rows = zip(*results, strict=True)
     agreements = compute_agreements(np.array(partitions))
     statistics = {key: np.array([row[key] for row in rows], float) for key in rows[0]}
     statistics["agreement"] = 5 * agreements.mean(axis=1)
+    for kind in KINDS:
+        statistics[kind] = 1.0 * (np.array(names) == kind)
     counts = np.array([np.sum(np.bincount(each) > 1) for each in partitions])
     offsets = SINGLETON_PENALTY * counts - CONSTRAINT_WEIGHT * np.array(penalties)
     candidates = Candidates(np.array(partitions), agreements, statistics, offsets)
-    return candidates, np.array(indices)
+    return candidates, np.array(indices), np.array(names)

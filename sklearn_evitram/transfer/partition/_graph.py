@@ -26,6 +26,26 @@ class Graph(NamedTuple):
         entries = self.weights.copy(), self.indices.astype(int), self.indptr.astype(int)
         return sparse.csr_array(entries, (self.n_nodes, self.n_nodes))
 
+    def select_nodes(self, nodes: np.ndarray) -> "Graph":
+        """Return the subgraph of `nodes`, which keep their mass."""
+        positions = (
+            np.arange(1, len(self.indices) + 1),
+            self.indices.astype(int),
+            self.indptr.astype(int),
+        )
+        kept = sparse.csr_array(positions, (self.n_nodes, self.n_nodes))[nodes][
+            :, nodes
+        ]
+        entries = kept.data - 1
+        return Graph(
+            kept.indptr.astype(np.uint32),
+            kept.indices.astype(np.uint32),
+            self.weights[entries],
+            self.penalties[entries] if len(self.penalties) else self.penalties,
+            self.mass[nodes],
+            self.moments[nodes],
+        )
+
     def keep_moments(self, count: int) -> "Graph":
         """Return the graph with only the last `count` columns of its moments."""
         moments = self.moments[:, self.moments.shape[1] - count :]

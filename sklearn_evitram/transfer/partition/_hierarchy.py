@@ -24,7 +24,7 @@ from ._search import (
 # The capacity is within 1e-3 nat of its maximum over beta at one of these.
 BETAS = np.r_[np.geomspace(0.02, 8, 72), 12, 30]
 # The ratio of successive cluster counts; it is 1 cluster at least.
-COUNT_RATIO = 1.12
+COUNT_RATIO = 1.2
 MIN_ROWS_PER_CLUSTER = 8
 MAX_CLUSTER_COUNT = 600
 MICROCLUSTER_RANGE = (100, 1000)
@@ -92,7 +92,9 @@ def _make_curve(graph: Graph, partitions: Iterable[np.ndarray]) -> Curve:
 def list_counts(low: int, high: int) -> list[int]:
     counts = [low]
     while counts[-1] < high:
-        counts.append(min(max(counts[-1] + 1, round(counts[-1] * COUNT_RATIO)), high))
+        counts.append(
+            min(counts[-1] + max(int((COUNT_RATIO - 1) * (counts[-1] - 3)), 1), high)
+        )
     return counts
 
 

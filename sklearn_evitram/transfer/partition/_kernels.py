@@ -225,8 +225,9 @@ def merge_nodes(
     objective: Any,
     max_dense_count: int,
     merges: Any,
+    merge_gains: Any,
 ) -> int:
-    """Fill `merges` with the greedy (kept, removed) pairs; return their count.
+    """Fill `merges` and `merge_gains` with greedy (kept, removed) pairs; count them.
 
     Only nodes with equal `groups` merge. With more than `max_dense_count` nodes, a pair
     is scored only if it is adjacent or one is the other's nearest; the remaining pairs
@@ -283,7 +284,7 @@ def merge_nodes(
         if a < 0:
             return step
         b = partners[a]
-        merges[step, 0], merges[step, 1] = a, b
+        merges[step, 0], merges[step, 1], merge_gains[step] = a, b, best_gain
         is_removed[b] = 1
         mass[a] += mass[b]
         edges[a, a] += edges[b, b] + 2 * edges[a, b]

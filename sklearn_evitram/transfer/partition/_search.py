@@ -18,6 +18,10 @@ MIN_MICROCLUSTER_COUNT = 150
 MICROCLUSTERS_PER_CLUSTER = 4
 # Up to this many nodes, scoring every pair for a merge is cheap.
 MAX_DENSE_MERGE_COUNT = 64
+# The number of nodes whose pairs are held at once, in a graph of many more.
+MERGE_BLOCK_SIZE = 200
+# With more clusters, one local optimum changes few rows.
+MAX_RESTARTED_CLUSTER_COUNT = 200
 # Later sweeps move almost no nodes.
 MAX_SWEEPS = 8
 MICROCLUSTER_SWEEPS = 2
@@ -53,6 +57,8 @@ KMEANS = Objective(variance=1)
 
 def _shuffle_nodes(n_nodes: int, rng: np.random.Generator) -> np.ndarray:
     size = -(-n_nodes // MAX_BLOCK_COUNT)
+    if size == 1:
+        return rng.permutation(n_nodes).astype(np.uint32)
     order = size * rng.permutation(-(-n_nodes // size))[:, None] + np.arange(size)
     return order[order < n_nodes].astype(np.uint32)
 
@@ -110,14 +116,43 @@ def restrict_labels(labels: np.ndarray, microclusters: np.ndarray) -> np.ndarray
 def compute_merges(
     graph: Graph, groups: np.ndarray, objective: Objective, n_clusters: int
 ) -> np.ndarray:
-    """Return the greedy (kept, removed) pairs down to `n_clusters`, inside `groups`."""
-    merges = np.zeros((max(graph.n_nodes - n_clusters, 0), 2), np.int64)
+    """Return the greedy (kept, removed) pairs down to `n_clusters`, inside `groups`.
+
+    Time and memory are quadratic in the nodes, so a large graph is merged in blocks of
+    connected nodes. It can then stop at more clusters.
+    """
+    count = max(graph.n_nodes - n_clusters, 0)
+    if graph.n_nodes <= 2 * MERGE_BLOCK_SIZE:
+        return _merge_block(graph, groups, objective, count)[0]
+    sets = groups
+    if not groups.any():
+        max_count = 2 * graph.n_nodes // MERGE_BLOCK_SIZE
+        sets = compute_microclusters(
+            graph, max_count, groups, np.random.default_rng(count)
+        )
+    blocks = renumber_labels(np.cumsum(np.bincount(sets))[sets] // MERGE_BLOCK_SIZE)
+    merges, priorities = [], []
+    for block in range(blocks.max() + 1):
+        nodes = np.flatnonzero(blocks == block)
+        pairs, gains = _merge_block(
+            graph.select_nodes(nodes), groups[nodes], objective, count
+        )
+        merges.append(nodes[pairs])
+        priorities.append(np.minimum.accumulate(gains))
+    return np.vstack(merges)[np.argsort(-np.hstack(priorities), kind="stable")[:count]]
+
+
+def _merge_block(
+    graph: Graph, groups: np.ndarray, objective: Objective, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return up to `count` greedy merges, and their gains."""
+    merges, gains = np.zeros((count, 2), np.int64), np.zeros(count)
     gram = (graph.moments @ graph.moments.T).astype(np.float64)
     weights = tuple(map(float, objective))
     count = merge_nodes(
-        tuple(graph), gram, groups, weights, MAX_DENSE_MERGE_COUNT, merges
+        tuple(graph), gram, groups, weights, MAX_DENSE_MERGE_COUNT, merges, gains
     )
-    return merges[:count]
+    return merges[:count], gains[:count]
 
 
 def apply_merges(merges: np.ndarray, n_nodes: int) -> np.ndarray:
@@ -140,7 +175,7 @@ def merge_clusters(
     labels, value = move_nodes(graph, labels, objective, rng)
     while (count := labels.max() + 1) > n_clusters:
         target = n_clusters + (count - n_clusters) // 3
-        target = n_clusters if count - n_clusters < n_clusters / 8 else target
+        target = n_clusters if count - n_clusters < n_clusters / 3 else target
         clusters, groups = aggregate_graph(graph, labels), np.zeros(count, np.int64)
         merges = compute_merges(clusters, groups, objective, target)
         labels = apply_merges(merges, count)[labels]
@@ -194,7 +229,8 @@ def search_partition(
     microclusters, coarse = coarsening
     singletons = np.arange(coarse.n_nodes)
     labels, _ = merge_clusters(coarse, singletons, n_clusters, objective, rng)
-    labels = _split_and_merge(coarse, labels, objective, rng)
+    if n_clusters <= MAX_RESTARTED_CLUSTER_COUNT:
+        labels = _split_and_merge(coarse, labels, objective, rng)
     return move_nodes(graph, labels[microclusters], objective, rng)
 
 

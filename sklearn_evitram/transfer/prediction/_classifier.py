@@ -8,7 +8,12 @@ import torch
 from scipy.optimize import minimize_scalar
 from torch import Tensor
 
-from ..._utils.arrays import make_indicator_matrix, match_clusters, sample_rows
+from ..._utils.arrays import (
+    compute_group_means,
+    make_indicator_matrix,
+    match_clusters,
+    sample_rows,
+)
 from ..encoding import add_rare_categories
 from ..numerics import (
     compute_kmeans,
@@ -60,6 +65,9 @@ def compute_prototypes(points: Tensor, labels: np.ndarray, seed: int) -> list[Te
     n_rows, sizes = len(labels), np.bincount(labels)
     share = min(MAX_PROTOTYPE_COUNT, PROTOTYPES_PER_ROOT_ROW * n_rows**0.5) / n_rows
     order = torch.from_numpy(np.argsort(labels, kind="stable"))
+    if len(sizes) > MAX_PROTOTYPE_COUNT / 2:
+        means = compute_group_means(to_numpy(points), labels)[sizes > 0]
+        return list(to_tensor(means, points.device, points.dtype).split(1))
     return [
         compute_kmeans(group, 2 + int(share * len(group)), seed)[0]
         for group in points[order].split(sizes.tolist())
