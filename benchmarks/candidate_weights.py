@@ -19,6 +19,8 @@ from sklearn_evitram._utils.arrays import sample_rows
 from sklearn_evitram.transfer.fit import _partitioning
 from sklearn_evitram.transfer.partition._consensus import Candidates
 
+from .suite import NATURAL_SETS, SUITE
+
 RIDGE = 2e-4
 # No fit partitions more rows.
 MAX_ROW_COUNT = 25_000
@@ -95,14 +97,15 @@ def fit_constants(cases):
             tables, cases["offsets"], cases["scores"], strict=True
         )
     ]
+    shares = cases["weight"] / cases["weight"].sum()
 
     def compute_loss(coefficients):
         loss, gradient = RIDGE * coefficients @ coefficients, 2 * RIDGE * coefficients
-        for table, offsets, scores in problems:
+        for (table, offsets, scores), share in zip(problems, shares, strict=True):
             weights = softmax(table @ coefficients + offsets)
             expected = weights @ scores
-            loss -= expected / len(problems)
-            gradient -= (weights * (scores - expected)) @ table / len(problems)
+            loss -= share * expected
+            gradient -= share * (weights * (scores - expected)) @ table
         return loss, gradient
 
     result = minimize(compute_loss, np.zeros(len(names)), jac=True, method="L-BFGS-B")
@@ -123,15 +126,22 @@ def score_cases(constants, cases):
     return pd.DataFrame([score_case(case) for _, case in cases.iterrows()], cases.index)
 
 
-def measure_cases(data_set, seed, *, is_count_known):
-    """Return the cases of a set, and of one generated problem."""
+def measure_cases(data_set, seed, *, is_count_known, weights):
+    """Return the cases of a set, and of one generated problem.
+
+    `weights` holds the weight of a case by its source, where that is not 1.
+    """
     data_set = data_set.sample(MAX_ROW_COUNT)
     problems = {
-        "real": (data_set.X, data_set.y),
+        "natural"
+        if data_set.name in NATURAL_SETS
+        else "suite"
+        if data_set.name in SUITE
+        else "corpus": (data_set.X, data_set.y),
         "generated": generate_problem(data_set.name, seed),
     }
     return [
-        case | {"source": source}
+        case | {"source": source, "weight": weights.get(source, 1)}
         for source, (X, y) in problems.items()
         for n_clusters in [
             int(y.max()) + 1

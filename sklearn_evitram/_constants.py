@@ -17,25 +17,29 @@ CLUSTER_COUNT: dict[str, Any] = (
 )
 
 GUIDED_PARTITION: dict[str, Any] = (
-{'coefficients': {'agreement': 1.6,
-                  'likelihood': 4.4,
-                  'separation': 1.9,
-                  'residual': 2.1,
-                  'whitened': -2.6,
-                  'entropy': 0.1,
-                  'balance': 1.3}}
+{'coefficients': {'separation': 2.9,
+                  'likelihood': 5,
+                  'residual': 0.3,
+                  'entropy': -1.1,
+                  'balance': -0.7,
+                  'whitened': 0.4,
+                  'agreement': -2,
+                  'isolated': -1}}
 )
 
 PARTITION: dict[str, Any] = (
-{'coefficients': {'separation': 2.57,
-                  'likelihood': 2.993,
-                  'residual': 0.6905,
-                  'entropy': -0.05318,
-                  'balance': -0.3334,
-                  'whitened': -1.925,
-                  'isolated': -1.589,
-                  'balanced': 0.3423,
-                  'agreement': 1.857}}
+{'coefficients': {'separation': 2.6,
+                  'likelihood': 3.6,
+                  'residual': 0.8,
+                  'entropy': -0.5,
+                  'whitened': -1.6,
+                  'agreement': 1.5,
+                  'compact': -0.9,
+                  'balanced': 0.2,
+                  'unequal': 1.0,
+                  'isolated': -2.2,
+                  'tied': 1.8,
+                  'full': 0.1}}
 )
 
 SCREENING: dict[str, Any] = (

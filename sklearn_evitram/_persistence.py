@@ -244,6 +244,10 @@ def _migrate_format_2_clusterer(state: State) -> None:
     model["encoder"] = _migrate_encoder(model["encoder"])
     model["label_model"] = None
     del model["proposal"]
+    state["evidence_report_"] = state["evidence_report_"] | {
+        "kind": [source["kind"] for source in state["_sources"]],
+        "confidence": [np.nan] * len(state["_sources"]),
+    }
     model["stability"] = np.full(len(model["cluster_ids"]), np.nan)
     state["cluster_stability_"] = model["stability"].copy()
     # Format 2 has only the baseline's encoder. Without a "key", no more of it is read.

@@ -6,4 +6,6 @@ from .. import candidate_weights
 from ..candidate_weights import fit_constants as fit_constants
 from ..candidate_weights import score_cases as score_cases
 
-measure_cases = partial(candidate_weights.measure_cases, is_count_known=False)
+measure_cases = partial(
+    candidate_weights.measure_cases, is_count_known=False, weights={}
+)

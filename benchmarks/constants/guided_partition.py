@@ -14,7 +14,7 @@ def measure_cases(data_set, seed):
         # The benchmark scores the grouping of seed 0, so that one is not trained on.
         sources.append(("groups", draw_groups(data_set, seed + 1)))
     return [
-        case | {"source": source}
+        case | {"source": source, "weight": 1}
         for source, evidence in sources
         for case in record_candidates(
             data_set.X,

@@ -60,18 +60,20 @@ class EvidenceTransferClusterer(
 ):
     """Cluster with the help of coarse, partial or noisy side labels.
 
-    A denoising autoencoder learns latent features, and their neighbor graph is cut into
-    clusters. Each source of evidence that is a grouping of those clusters then reshapes
-    the features and guides a second cut. Batches, symptoms and noise are left out: if
-    no source is used, the result is exactly that of a fit without evidence.
+    Several metrics and kinds of cluster each propose a partition, and the result is
+    their weighted consensus. Each source of evidence that groups the clusters then
+    reshapes the metric, trains an autoencoder's latent features, and guides a second
+    search. Batches, symptoms and noise are left out: if no source is used, the result
+    is exactly that of a fit without evidence.
 
     Read more in the :ref:`User Guide <evidence>`.
 
     Parameters
     ----------
-    n_clusters : int or "auto", default="auto"
-        Number of clusters. "auto" takes the level at which the approximation capacity
-        is most persistent, and 1 if X has no more structure than noise.
+    n_clusters : int, range, list of int or "auto", default="auto"
+        Number of clusters. "auto" takes the count on which independent, well separated
+        partitions agree, and 1 if X has no more structure than noise. A range or a list
+        limits that choice to its counts.
     latent_dim : int, default=32
         Number of latent features. Not used if `module` is an instance.
     module : torch.nn.Module, callable or None, default=None
@@ -80,11 +82,13 @@ class EvidenceTransferClusterer(
         and sees X centered and divided by one number. None is a small dense network
         on 64 principal components.
     evidence_roles : dict, default=None
-        The role of columns of the evidence, by name or position. "label": equal values
-        share a cluster, different values do not, and unlabeled rows can form other
-        clusters. "must_link": equal values share a cluster. "cannot_link": equal values
-        are in different clusters. "nuisance": its effect is removed. "auto", the role
-        of any other column: it is used as far as X supports it.
+        The role of columns of the evidence, by name or position. "group": its values
+        group the clusters, so it is used without screening. "outcome": the clusters
+        should predict it. "label": equal values share a cluster, different values do
+        not, and unlabeled rows can form other clusters. "must_link": equal values share
+        a cluster. "cannot_link": equal values are in different clusters. "nuisance":
+        its effect is removed. "auto", the role of any other column: it is used if X
+        shows that it groups the clusters.
     evidence_weight : float, default=1.0
         Weight of the evidence, in the loss (the paper's lambda) and in the graph.
         0 ignores the evidence.
@@ -103,8 +107,9 @@ class EvidenceTransferClusterer(
     corruption : {"gaussian", "dropout"}, default="gaussian"
         The noise that the autoencoder learns to remove.
     max_steps : int or "auto", default="auto"
-        Batches of pretraining; the transfer takes a third as many. "auto" is
-        from 100 to 1,400 batches by the number of rows, and 60% as many, at least 100.
+        Batches of pretraining; the transfer takes a third as many. "auto" is 100 to 840
+        batches of transfer, by the number of rows. It pretrains, for 100 to 1,400, only
+        if `module`, `net_params`, `corruption` or `assign_labels` is set.
     net_params : dict, default=None
         Arguments for :class:`skorch.net.NeuralNet`, such as `lr`, `batch_size`,
         `optimizer` and `callbacks`. An epoch is 50 batches.
@@ -115,8 +120,8 @@ class EvidenceTransferClusterer(
         A cache through which the candidates of a search share their training.
         They need the same integer `random_state`.
     warm_start : bool, default=False
-        Whether to reuse the last fit's pretrained autoencoder, to take in more rows or
-        later evidence. Each surviving cluster keeps its number.
+        Whether to continue from the last fit, to take in more rows or later evidence.
+        Each surviving cluster keeps its number.
     verbose : bool or int, default=False
         Whether to show progress bars.
     random_state : int, RandomState instance or None, default=None
@@ -128,6 +133,9 @@ class EvidenceTransferClusterer(
         Cluster of each row; the same as ``predict(X, evidence=evidence)``.
     n_clusters_ : int
         The number of clusters in `labels_`.
+    cluster_stability_ : ndarray of shape (`n_clusters_`,)
+        For each cluster, an estimate of the Jaccard overlap with its best match in a
+        fit with another seed, from 0 to 1.
     hierarchy_labels_ : ndarray of shape (n_samples, n_levels)
         Nested clusterings, from coarse to fine, of which one is `labels_`. Levels finer
         than that one need ``n_clusters="auto"``.
@@ -139,14 +147,14 @@ class EvidenceTransferClusterer(
     evidence_weights_ : ndarray of shape (n_sources,)
         `evidence_weight` for each source that was kept, and 0 for the others.
     evidence_report_ : dict of lists
-        One entry per source under "source", "role", "rows_known", "bits_predictable",
-        "kept", "reason" and "influence", the fraction of rows whose cluster it changed.
-        It can be passed to ``pandas.DataFrame``.
+        One entry per source under "source", "role", "kind", "rows_known",
+        "bits_predictable", "kept", "confidence", "reason" and "influence". It can be
+        passed to ``pandas.DataFrame``; see :doc:`/screening`.
     column_report_ : dict of lists
         How each column of X was read, under "column", "kind", "encoding", "weight" and
         "missing_fraction". It can be passed to ``pandas.DataFrame``.
     history_ : list of dict
-        The phase and the losses of each epoch.
+        The phase and the losses of each epoch; empty if no network was trained.
     n_features_in_ : int
         Number of features seen during fit.
     feature_names_in_ : ndarray of shape (`n_features_in_`,)
