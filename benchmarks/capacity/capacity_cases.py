@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 
 import sklearn_evitram as evitram
-from sklearn_evitram.capacity._basins import estimate_memberships
+from sklearn_evitram.capacity._basins import fit_noise_model
 
 from .. import suite
 from ..common import Results, format_seed_table, make_parser
@@ -92,7 +92,7 @@ def run_costs(results, args):
                 )
                 for each in candidates
             ]
-            basins = estimate_memberships(X, max(ks), [], seed).argmax(axis=1)
+            basins = fit_noise_model(X, max(ks), [], seed).basins.argmax(axis=1)
             results.add(
                 set=geometry,
                 seed=seed,

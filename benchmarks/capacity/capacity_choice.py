@@ -4,7 +4,7 @@ import warnings
 
 from sklearn.metrics import adjusted_rand_score
 
-from sklearn_evitram.capacity._basins import estimate_memberships
+from sklearn_evitram.capacity._basins import fit_noise_model
 
 from ..common import Results, make_parser, time_call
 from . import baselines
@@ -34,7 +34,7 @@ def run_selector(X, ks):
 
 def run_noise_model(X, ks):
     """The ablation: the basins themselves are the answer."""
-    memberships = estimate_memberships(X, max(ks), [], 0)
+    memberships = fit_noise_model(X, max(ks), [], 0).basins
     return memberships.shape[1], memberships.argmax(axis=1)
 
 

@@ -6,7 +6,7 @@ set on the development problems of the capacity benchmarks.
 """
 
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,21 +43,30 @@ _SELECTION_BIAS = 4.0
 _EPSILON = 1e-9
 
 
-def estimate_memberships(
-    X: Any, max_size: int, proposals: list[NDArray], seed: int
-) -> NDArray:
-    """Return the (n_rows, n_basins) probabilities that each row is in each basin.
+class NoiseModel(NamedTuple):
+    """The probabilities that each row is in each group; they sum to 0 for an outlier."""
 
-    An outlier's probabilities sum to 0. `proposals` are labelings from which the
-    mixture is also started, with -1 for a row without a label.
+    basins: NDArray  # (n_rows, n_basins)
+    # The mixture's components, or None if it fits the data, and they are the basins.
+    components: NDArray | None
+
+
+def fit_noise_model(
+    X: Any, max_size: int, proposals: list[NDArray], seed: int
+) -> NoiseModel:
+    """Fit a mixture to the rows of X, and merge its components into basins.
+
+    `proposals` are labelings from which the mixture is also started, with -1 for a row
+    without a label.
     """
     all_points, rows, is_discrete = embed_rows(X, seed)
     points = all_points[rows]
     mixture = select_mixture(points, max_size, [each[rows] for each in proposals], seed)
     is_kept = mixture.counts > MAX_OUTLIER_ROWS
+    components = MixtureData(all_points).compute_posterior(mixture)[0].T
     if is_kept.sum() < 2:
-        return np.ones((len(all_points), 1))
-    responsibilities = MixtureData(all_points).compute_posterior(mixture)[0][is_kept].T
+        return NoiseModel(np.ones((len(all_points), 1)), components)
+    responsibilities = components[:, is_kept]
     is_inlier = is_kept[mixture.responsibilities.argmax(axis=0)]
     points = points[is_inlier]
     mixture = Mixture(
@@ -68,11 +77,11 @@ def estimate_memberships(
         mixture.responsibilities[is_kept][:, is_inlier],
     )
     if not is_discrete and _is_well_specified(mixture, points, seed):
-        return responsibilities
+        return NoiseModel(responsibilities, None)
     basins = _merge_components(mixture, points, _STRICT_Z)
     if basins.any():
         basins = _merge_components(mixture, points, _LENIENT_Z)
-    return responsibilities @ make_indicator_matrix(basins)
+    return NoiseModel(responsibilities @ make_indicator_matrix(basins), components)
 
 
 def _compute_separation(mixture: Mixture, a: int, b: int) -> float:

@@ -14,7 +14,7 @@ from scipy import special, stats
 from sklearn.utils.extmath import randomized_svd
 
 from .._utils.arrays import find_distinct_rows, sample_rows
-from ._basins import estimate_memberships
+from ._basins import fit_noise_model
 
 # Size limits: the time is linear in the rows, and cubic in the components.
 MAX_ROW_COUNT = 2000
@@ -31,7 +31,7 @@ MIN_CONTINUOUS_ROW_COUNT = 32
 MAX_TAIL_SHARE = 0.1
 
 
-def has_structure(points: NDArray, seed: int) -> bool:
+def has_structure(points: NDArray, seed: int, *, test_valleys: bool = True) -> bool:
     """Test whether the rows of a matrix form more than one cluster.
 
     Parameters
@@ -41,6 +41,9 @@ def has_structure(points: NDArray, seed: int) -> bool:
         rotation hides that skewed or categorical columns are independent.
     seed : int
         Seeds the sample of rows and the tests.
+    test_valleys : bool, default=True
+        If the third moments show no structure, also search for density valleys. That
+        is slower, and finds symmetric arrangements such as two equal clusters.
 
     Returns
     -------
@@ -81,12 +84,12 @@ def has_structure(points: NDArray, seed: int) -> bool:
     )
     if max(p_values) < SIGNIFICANCE_LEVEL:
         return True
-    return _has_separate_basins(points, seed)
+    return test_valleys and _has_separate_basins(points, seed)
 
 
 def _has_separate_basins(points: NDArray, seed: int) -> bool:
     """Return whether a density valley separates more than the end of a heavy tail."""
-    is_member = estimate_memberships(points, MAX_BASIN_COUNT, [], seed).T > 0.5
+    is_member = fit_noise_model(points, MAX_BASIN_COUNT, [], seed).basins.T > 0.5
     *others, largest = is_member[np.argsort(is_member.sum(axis=1))]
     if np.sum(others) > MAX_TAIL_SHARE * len(points):
         return True

@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from sklearn_evitram.capacity._basins import (
     compute_valley_z_score,
-    estimate_memberships,
+    fit_noise_model,
 )
 from sklearn_evitram.capacity._instances import draw_row_pairs
 from sklearn_evitram.capacity._mixture import MixtureData
@@ -44,7 +44,9 @@ def test_valley_z_score():
 
 def test_rings_are_two_basins():
     X, y = make_circles(600, noise=0.05, factor=0.5, random_state=1)
-    assert adjusted_rand_score(y, estimate_memberships(X, 5, [], 0).argmax(axis=1)) == 1
+    assert (
+        adjusted_rand_score(y, fit_noise_model(X, 5, [], 0).basins.argmax(axis=1)) == 1
+    )
 
 
 def test_proposal_reveals_clusters_that_no_principal_axis_shows():
@@ -53,7 +55,8 @@ def test_proposal_reveals_clusters_that_no_principal_axis_shows():
     X = np.c_[rng.normal(8 * y), rng.normal(size=(400, 19))]
     X = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)[0]
     assert (
-        adjusted_rand_score(y, estimate_memberships(X, 2, [y], 0).argmax(axis=1)) > 0.95
+        adjusted_rand_score(y, fit_noise_model(X, 2, [y], 0).basins.argmax(axis=1))
+        > 0.95
     )
 
 
