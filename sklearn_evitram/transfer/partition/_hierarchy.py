@@ -23,21 +23,17 @@ from ._search import (
 
 # The capacity is within 1e-3 nat of its maximum over beta at one of these.
 BETAS = np.r_[np.geomspace(0.02, 8, 72), 12, 30]
-# The ratio of successive cluster counts; it is 1 cluster at least.
+# The ratio that successive cluster counts approach; small counts are all listed.
 COUNT_RATIO = 1.2
 MIN_ROWS_PER_CLUSTER = 8
-MAX_CLUSTER_COUNT = 600
 MICROCLUSTER_RANGE = (100, 1000)
 # Lower shares of lost entropy differ by chance.
 MIN_LOSS = 0.02
-MIN_SPLIT_LOSS = 0.03
-# The exponents of the next split's loss and of the capacity in a level's score, fitted
-# on about 100 development sets.
-SPLIT_EXPONENT = 0.7
-CAPACITY_EXPONENT = 0.2
 # Two levels of the hierarchy differ by this ratio of cluster counts at least.
 MIN_LEVEL_RATIO = 1.4
-# A peak this far below the highest score is one that noise has too.
+# The finest level has at most this many times the clusters of the fit.
+MAX_LEVEL_RATIO = 6
+# A level this far below the highest score is one that noise has too.
 MAX_SCORE_DEFICIT = 1.5
 # Successive merges of equidistant clusters differ by less than this factor.
 MIN_VARIANCE_GAP = 3
@@ -59,10 +55,8 @@ class Curve(NamedTuple):
         """Return each partition's score as a level; the finest has no next split."""
         lost = self.entropies - self.capacities
         split_losses = np.diff(lost) / np.maximum(np.diff(self.entropies), 1e-3)
-        scores = (
-            SPLIT_EXPONENT * np.log(split_losses.clip(0, 1) + MIN_SPLIT_LOSS)
-            - np.log(self.losses[:-1] + MIN_LOSS)
-            + CAPACITY_EXPONENT * np.log(self.capacities[:-1] + 1e-9)
+        scores = np.log(
+            (split_losses.clip(0, 1) + MIN_LOSS) / (self.losses[:-1] + MIN_LOSS)
         )
         return np.append(scores, -np.inf)
 
@@ -90,6 +84,7 @@ def _make_curve(graph: Graph, partitions: Iterable[np.ndarray]) -> Curve:
 
 
 def list_counts(low: int, high: int) -> list[int]:
+    """Return counts from `low` to `high`, in steps that grow with them."""
     counts = [low]
     while counts[-1] < high:
         counts.append(
@@ -101,6 +96,7 @@ def list_counts(low: int, high: int) -> list[int]:
 def compute_fine_microclusters(
     graph: Graph, groups: np.ndarray, seed: int, min_count: int = 0
 ) -> np.ndarray:
+    """Return microclusters of a few nodes inside `groups`, to merge to `min_count`."""
     max_count = max(
         int(np.clip(graph.n_nodes // 4, *MICROCLUSTER_RANGE)), 2 * min_count
     )
@@ -141,27 +137,25 @@ def build_hierarchy(
     clusters, no_groups = aggregate_graph(coarse, cluster_of), np.zeros(n_clusters, int)
     merges = compute_merges(clusters, no_groups, COMPACT, 1)
     gaps = _find_variance_gaps(clusters, merges)
-    max_count = min(
-        coarse.n_nodes, max(graph.n_nodes // MIN_ROWS_PER_CLUSTER, n_clusters)
-    )
-    partitions = {
-        count: apply_merges(merges[: n_clusters - count], n_clusters)[cluster_of]
+    max_count = min(graph.n_nodes // MIN_ROWS_PER_CLUSTER, MAX_LEVEL_RATIO * n_clusters)
+    nested = [
+        apply_merges(merges[: n_clusters - count], n_clusters)[cluster_of]
         for count in {*list_counts(1, n_clusters), *gaps}
-    }
-    for count in list_counts(n_clusters, max_count)[1:]:
-        partitions[count] = apply_merges(
-            splits[: coarse.n_nodes - count], coarse.n_nodes
-        )
-    partitions[n_clusters] = cluster_of
+    ] + [
+        apply_merges(splits[: coarse.n_nodes - count], coarse.n_nodes)
+        for count in list_counts(n_clusters, min(max_count, coarse.n_nodes))[1:]
+    ]
+    partitions = {each.max() + 1: each for each in nested} | {n_clusters: cluster_of}
     curve = _make_curve(coarse, partitions.values())
     scores, selected = curve.compute_scores(), [n_clusters]
-    is_peak = (scores > np.roll(scores, 1)) & (scores >= np.roll(scores, -1))
-    is_peak &= (curve.counts > 1) & (n_clusters > 1)
-    is_peak &= scores > scores.max() - MAX_SCORE_DEFICIT
-    # Coarser partitions that lose nothing all score alike; the widest gaps mark a
-    # level.
-    is_peak |= np.isin(curve.counts, gaps)
-    for count in curve.counts[is_peak][np.argsort(-scores[is_peak])]:
+    is_level = (curve.counts > 1) & (n_clusters > 1) & np.isfinite(scores)
+    is_level &= (
+        scores >= scores[curve.counts > 1].max(initial=-np.inf) - MAX_SCORE_DEFICIT
+    )
+    # Coarser partitions that lose nothing all score alike, so variance gaps mark them.
+    is_gap = np.isin(curve.counts, gaps)
+    order = np.lexsort((-scores, ~is_gap))
+    for count in curve.counts[order][(is_level | is_gap)[order]]:
         if np.abs(np.log(count / np.array(selected))).min() >= np.log(MIN_LEVEL_RATIO):
             selected.append(count)
     return Hierarchy(
