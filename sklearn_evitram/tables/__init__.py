@@ -17,7 +17,7 @@ from ._encoder import (
     get_columns,
     to_float_array,
 )
-from ._input import convert_input, fit_input, to_host
+from ._input import convert_input, fit_input, read_training_input, to_host
 
 __all__ = [
     "MAX_FIT_ROW_COUNT",
@@ -34,6 +34,7 @@ __all__ = [
     "infer_column",
     "is_identifier",
     "read_column",
+    "read_training_input",
     "to_float_array",
     "to_host",
 ]

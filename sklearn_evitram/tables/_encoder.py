@@ -15,6 +15,7 @@ from sklearn.utils import check_array, gen_batches
 
 from .._utils.arrays import MAX_DENSE_VALUES, sample_rows
 from ._columns import (
+    MAX_CATEGORY_COUNT,
     USED_KINDS,
     Column,
     format_values,
@@ -39,6 +40,8 @@ MAX_COMPONENT_COUNT = 64
 # Fewer components keep the matrix of a long table within 128 MB, down to this width.
 MAX_OUTPUT_VALUES = 2**25
 MIN_OUTPUT_WIDTH = 32
+# A new category with fewer rows cannot be a cluster, so a warm start ignores it.
+MIN_NEW_CATEGORY_COUNT = 5
 
 _NARROW_DTYPES = {nw.Float32(), nw.Float16()}
 
@@ -49,7 +52,7 @@ def fit_table_encoder(X: Any, seed: int) -> TableState | None:
     """Return the state that `encode_table` needs, or None if X can be used as it is."""
     table = as_table(X)
     if table is None:
-        return _fit_numeric_encoder(X, seed)
+        return fit_array_encoder(X, seed)
     n_samples, n_columns = table.shape
     size = np.clip(MAX_DENSE_VALUES // n_columns, MIN_FIT_ROW_COUNT, MAX_FIT_ROW_COUNT)
     sample = table[sample_rows(n_samples, size, seed)]
@@ -125,23 +128,48 @@ def _are_principal_components(values: np.ndarray) -> bool:
     return is_ordered and np.median(correlations) < MAX_COMPONENT_CORRELATION
 
 
-def encode_table(state: TableState, X: Any) -> np.ndarray:
-    """Return X as a matrix without NaN; columns are matched by position."""
+def encode_table(state: TableState, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return X as a matrix without NaN, and the mask of the rows that had no value.
+
+    Columns are matched by position.
+    """
     if state["columns"] is None:
         matrix = to_float_array(X, copy=True)
-        impute_in_place(state["imputer"], matrix)
-        return matrix
+        return matrix, impute_in_place(state["imputer"], matrix)
     table, pca = to_table(X), state["pca"]
     width = len(state["imputer"]["center"]) if pca is None else pca.n_components_
     matrix = np.empty((len(table), width), state["dtype"])
+    is_empty = np.empty(len(table), dtype=bool)
     is_numeric = not state["is_mixed"] and _is_numeric_frame(table)
     for batch in gen_batches(len(table), _get_batch_size(state)):
         values = _read_used_columns(state, table[batch], is_numeric)
         if state["scaling"]:
             values = scale_values(state["scaling"], values)
-        impute_in_place(state["imputer"], values)
+        is_empty[batch] = impute_in_place(state["imputer"], values)
         matrix[batch] = values if pca is None else pca.transform(values)
-    return matrix
+    return matrix, is_empty
+
+
+def has_new_categories(state: TableState, X: Any, seed: int) -> bool:
+    """Return whether X has frequent values that `state` cannot tell apart."""
+    table = to_table(X)
+    sample = table[sample_rows(len(table), MAX_FIT_ROW_COUNT, seed)]
+    min_count = max(MIN_NEW_CATEGORY_COUNT, len(sample) / MAX_CATEGORY_COUNT)
+    for column, values in zip(
+        state["columns"], get_columns(sample).values(), strict=True
+    ):
+        if column["kind"] not in ("categorical", "constant", "empty"):
+            continue
+        current = infer_column(column["name"], values, len(table))
+        if current["kind"] not in USED_KINDS:
+            continue
+        if column["kind"] != "categorical":
+            return True
+        codes = read_column(current, values)
+        is_new = (codes >= 0) & ~(read_column(column, values) >= 0)
+        if (np.unique_counts(codes[is_new]).counts >= min_count).any():
+            return True
+    return False
 
 
 def find_empty_rows(state: TableState | None, X: Any) -> np.ndarray:
@@ -293,7 +321,8 @@ def to_float_array(X: Any, *, copy: bool = False) -> np.ndarray:
     )
 
 
-def _fit_numeric_encoder(X: Any, seed: int) -> TableState | None:
+def fit_array_encoder(X: Any, seed: int) -> TableState | None:
+    """Return a state that imputes a numeric array, or None if it has no NaN."""
     if sparse.issparse(X):
         return None
     if not np.ma.is_masked(X):

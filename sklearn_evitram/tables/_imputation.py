@@ -40,13 +40,15 @@ def fit_imputer(matrix: np.ndarray, seed: int) -> dict[str, Any]:
     return {"references": references, "center": center, "scale": scale}
 
 
-def impute_in_place(imputer: dict[str, Any], matrix: np.ndarray) -> None:
-    """Replace each NaN in `matrix`, and leave the other values unchanged."""
+def impute_in_place(imputer: dict[str, Any], matrix: np.ndarray) -> np.ndarray:
+    """Replace each NaN in `matrix`; return the mask of the rows that held only NaN."""
+    is_empty = np.zeros(len(matrix), dtype=bool)
     center, scale = imputer["center"], imputer["scale"]
     batch_size = max(1, MAX_DENSE_VALUES // 16 // matrix.shape[1])
     for batch in gen_batches(len(matrix), batch_size):
         block = matrix[batch]
         is_missing = np.isnan(block)
+        is_empty[batch] = is_missing.all(axis=1)
         if len(rows := np.flatnonzero(is_missing.any(axis=1))):
             # The clip keeps squared distances finite in float32.
             scaled = ((block[rows] - center) / scale).clip(-1e6, 1e6)
@@ -55,6 +57,7 @@ def impute_in_place(imputer: dict[str, Any], matrix: np.ndarray) -> None:
             )
             filled = filled.astype(np.float64) * scale + center
             block[is_missing] = filled[is_missing[rows]]
+    return is_empty
 
 
 def _regress_missing_values(
