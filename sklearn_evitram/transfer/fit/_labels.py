@@ -26,13 +26,14 @@ from ..labeling import (
     fit_label_model,
     fit_support,
     read_columns,
+    standardize_points,
 )
 from ..numerics import to_numpy
 from ..partition import Partition
 from ._clustering import Clustering, fit_model
 from ._context import FitContext
 from ._partitioning import Problem, solve_problem
-from ._sample import Sample, build_sample
+from ._sample import Sample
 from ._transfer import transfer_evidence
 
 # The label model reads this many labeled rows, and as many that are drawn from all.
@@ -57,9 +58,7 @@ def transfer_labels(
 
     (source,) = indices
     row_indices, rows = _read_rows(context, reference, source, constraints)
-    label_model, probabilities = _classify_rows(
-        context, reference, row_indices, rows, source
-    )
+    label_model, probabilities = _classify_rows(context, row_indices, rows, source)
     labels = probabilities.argmax(axis=1)
     label_model["support"] = fit_support(rows.components, labels, rows.labels.max() + 1)
 
@@ -129,70 +128,62 @@ def _read_rows(
 
 
 def _classify_rows(
-    context: FitContext,
-    reference: Clustering,
-    indices: np.ndarray,
-    rows: LabeledRows,
-    source: int,
+    context: FitContext, indices: np.ndarray, rows: LabeledRows, source: int
 ) -> tuple[LabelModel, np.ndarray]:
     """Return the label model, and the probabilities of all classes, labeled first."""
-    seed, n_clusters = context.seed, context.settings.n_clusters
+    seed, counts = context.seed, context.settings.cluster_counts
     n_classes, is_unlabeled = rows.labels.max() + 1, rows.labels < 0
-    search = partial(_search_rows, context, reference, rows)
-    if n_clusters is not None:
-        n_discovered = min(n_clusters - n_classes, is_unlabeled.sum())
-        if not n_discovered:
-            return fit_label_model(rows, source, seed)
-    else:
+    search = partial(_partition_points, seed=seed)
+    n_clusters = context.settings.n_clusters
+    if n_clusters in (None, n_classes) or not is_unlabeled.any():
         model, probabilities = fit_label_model(rows, source, seed)
-        # Each class may be labeled at its own rate, and in some batches only.
-        batches = context.filter_roles(range(len(context.sources)), ["nuisance"])
-        keys = [
-            table[indices].argmax(axis=1) for table in context.select_tables(batches)
-        ]
-        keys.append(probabilities.argmax(axis=1))
-        strata = np.unique(keys, axis=1, return_inverse=True)[1]
+        if n_clusters or not is_unlabeled.any():
+            return model, probabilities
+        strata = _find_strata(context, indices, probabilities.argmax(axis=1))
         is_scarce = find_unlabeled_regions(rows, strata, seed)
         is_novel = ~np.isin(rows.clusters, rows.clusters[~is_unlabeled])
-        if not is_scarce.any():
-            # Too few labels to learn more: the clusters without any stay as they are.
-            found = np.full(len(is_novel), -1)
-            found[is_novel] = n_classes + renumber_labels(rows.clusters[is_novel])
-            padding = (0, 0), (0, len(np.unique(found[is_novel])))
+        found = np.full(len(is_novel), -1)
+        found[is_novel] = n_classes + renumber_labels(rows.clusters[is_novel])
+        n_clusters = max(found.max() + 1, n_classes)
+        if is_scarce.any():
+            points = rows.features[is_novel | is_scarce]
+            n_clusters = n_classes + search(points, None, True).max() + 1
+        elif not counts or n_clusters in counts:
+            # The labels show no other gap, so the clusters without any stay as they are.
+            padding = (0, 0), (0, n_clusters - n_classes)
             return model, clamp_labels(np.pad(probabilities, padding), found)
-        novel_rows = np.flatnonzero(is_novel | is_scarce)
-        n_discovered = search(novel_rows, rows.features[novel_rows], None).max() + 1
+        allowed = [count for count in counts or [n_clusters] if count >= n_classes]
+        n_clusters = min(allowed, key=lambda count: abs(count - n_clusters))
+        if n_clusters == n_classes:
+            return model, probabilities
 
-    probabilities = discover_classes(rows, int(n_discovered), search, seed)
+    n_discovered = int(min(n_clusters - n_classes, is_unlabeled.sum()))
+    probabilities = discover_classes(rows, n_discovered, search, seed)
     known = np.flatnonzero(probabilities.argmax(axis=1) < n_classes)
     model, shares = fit_label_model(rows.select_rows(known), source, seed)
-    # These rows stay in labeled classes, whichever of those the model prefers.
-    probabilities[known] = np.pad(
-        shares, ((0, 0), (0, probabilities.shape[1] - n_classes))
-    )
+    probabilities[known] = np.pad(shares, ((0, 0), (0, n_discovered)))
     return model, probabilities[:, np.unique(probabilities.argmax(axis=1))]
 
 
-def _search_rows(
-    context: FitContext,
-    reference: Clustering,
-    rows: LabeledRows,
-    indices: np.ndarray,
-    points: np.ndarray,
-    n_clusters: int | None,
+def _find_strata(
+    context: FitContext, indices: np.ndarray, labels: np.ndarray
 ) -> np.ndarray:
-    """Partition the `indices` of `rows` without evidence, as the features `points`."""
-    components, features = (
-        torch.from_numpy(v.astype(np.float32))
-        for v in (rows.components[indices], points)
+    """Number the combinations of class and batch, whose shares of labels can differ."""
+    batches = context.filter_roles(range(len(context.sources)), ["nuisance"])
+    keys = [table[indices].argmax(axis=1) for table in context.select_tables(batches)]
+    return np.unique([labels, *keys], axis=1, return_inverse=True)[1]
+
+
+def _partition_points(
+    points: np.ndarray, n_clusters: int | None, is_metric_fixed: bool, seed: int
+) -> np.ndarray:
+    """Partition `points` without evidence, in their own metric or in the best one."""
+    values = torch.from_numpy(standardize_points(points).astype(np.float32))
+    encoding = Encoding(values, values[:, 0], values, values)
+    is_isolated = np.zeros(len(points), bool)
+    problem = Problem(
+        Sample(np.arange(len(points)), encoding, is_isolated, n_clusters), seed
     )
-    encoding = Encoding(features, components[:, 0], features, features)
-    sample = build_sample(reference.model["encoder"], indices, encoding, n_clusters)
-    return solve_problem(
-        Problem(
-            sample,
-            context.seed,
-            metric=make_metric(np.eye(points.shape[1]), is_normalized=False),
-        ),
-        n_clusters and [n_clusters],
-    ).partition.labels
+    if is_metric_fixed:
+        problem.metric = make_metric(np.eye(points.shape[1]), is_normalized=False)
+    return solve_problem(problem, [n_clusters] if n_clusters else None).partition.labels

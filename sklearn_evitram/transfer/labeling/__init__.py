@@ -2,7 +2,7 @@
 
 from ._discovery import discover_classes, find_unlabeled_regions
 from ._model import LabelModel, blend_logits, read_columns
-from ._smoothing import LabeledRows, clamp_labels, fit_discriminant
+from ._smoothing import LabeledRows, clamp_labels, fit_discriminant, standardize_points
 from ._stacking import fit_label_model
 from ._suggestion import select_rows
 from ._support import find_unsupported_rows, fit_support
@@ -20,4 +20,5 @@ __all__ = [
     "fit_support",
     "read_columns",
     "select_rows",
+    "standardize_points",
 ]

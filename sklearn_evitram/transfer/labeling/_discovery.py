@@ -4,11 +4,13 @@ If a share `rate` of the rows of each labeled class is labeled, a region in whic
 are labeled holds other classes (Elkan and Noto, 2008).
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
+from scipy.optimize import linear_sum_assignment
 from scipy.special import pdtr
 
 from ..._utils.arrays import compute_group_means, make_indicator_matrix, sample_rows
@@ -16,20 +18,21 @@ from ..evidence import diffuse_values
 from ..numerics import compute_kmeans
 from ._ridge import RidgeSolver, compute_squared_distances
 from ._smoothing import (
+    NEIGHBOR_COUNT,
     LabeledRows,
+    blend_clusters,
     clamp_labels,
+    diffuse_probabilities,
     fit_discriminant,
     make_transitions,
     normalize_rows,
     search_neighbors,
-    smooth_probabilities,
+    standardize_points,
 )
 from ._stacking import list_kernels
 
 LANDMARK_COUNT = 300
 HOP_COUNT = 6
-# With this many labels per class, their density counts as much as the clusters do.
-PRIOR_LABEL_COUNT = 2
 # The labeled share of the rows that look most labeled is a lower bound of the rate. It
 # is short by the overlap of the classes, which is taken to be at most this factor.
 MAX_RATE_FACTOR = 1.5
@@ -38,7 +41,7 @@ SIGNIFICANCE_LEVEL = 0.01
 LABELS_PER_CELL = 12
 MAX_CELL_COUNT = 300
 
-type Search = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
+type Search = Callable[[np.ndarray, int, bool], np.ndarray]
 
 
 def find_unlabeled_regions(
@@ -83,9 +86,9 @@ def estimate_label_density(
     return np.maximum(np.mean(estimates, axis=0), 1e-6)
 
 
-def _extend_clusters(labels: np.ndarray, transitions: Any) -> np.ndarray:
+def _extend_clusters(labels: np.ndarray, n_labels: int, transitions: Any) -> np.ndarray:
     """Return each row's distribution over the nearby `labels`, which may be -1."""
-    result = members = make_indicator_matrix(labels, dtype=np.float32).toarray()
+    result = members = make_indicator_matrix(labels, n_labels, np.float32).toarray()
     for _ in range(HOP_COUNT):
         result = transitions @ result + members
     return (result + 1e-6) / (result + 1e-6).sum(axis=1, keepdims=True)
@@ -100,45 +103,72 @@ def _scale_odds(shares: np.ndarray, is_counted: np.ndarray, mean: float) -> np.n
     return odds / (1 + odds)
 
 
+def estimate_known_shares(
+    labels: np.ndarray, density: np.ndarray, n_discovered: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's probability of being in a labeled class, and its novelty.
+
+    The novelty of a region's rows sums to its rows outside the labeled classes.
+    """
+    is_unlabeled, n_classes = labels < 0, labels.max() + 1
+    # Within its bounds, the rate is that at which all classes have the same mean size.
+    bound = np.mean(~is_unlabeled[density >= np.median(density[~is_unlabeled])])
+    rate = np.mean(~is_unlabeled) * (n_classes + n_discovered) / n_classes
+    rate = np.clip(rate, bound, MAX_RATE_FACTOR * bound)
+    mean = np.sum(~is_unlabeled) * (1 / rate - 1) / np.sum(is_unlabeled)
+    known = np.clip(density / rate, 0.01, 0.99)
+    novelty = np.where(is_unlabeled, 1 - known, -0.5 / rate)
+    return _scale_odds(known, is_unlabeled, np.clip(mean, 0.02, 0.95)), novelty
+
+
 def discover_classes(
     rows: LabeledRows, n_discovered: int, search: Search, seed: int
 ) -> np.ndarray:
     """Return the probabilities of the labeled classes, then of the discovered ones.
 
-    `search(indices, points, count)` partitions some rows, given as `points`.
+    They are the mean over three sets of new clusters: those of `rows.clusters` with the
+    fewest labels, and two from `search(points, count, is_metric_fixed)`.
     """
-    labels, is_unlabeled = rows.labels, rows.labels < 0
-    n_classes, n_labeled = labels.max() + 1, np.sum(~is_unlabeled)
+    labels, components, n_classes = rows.labels, rows.components, rows.labels.max() + 1
     neighbors = search_neighbors(rows.features)
+    transitions = make_transitions(neighbors)
     density = estimate_label_density(rows, neighbors, seed)
-    total = density.sum(axis=1)
-    # Within its bounds, the rate is that at which all classes have the same mean size.
-    bound = np.mean(~is_unlabeled[total >= np.median(total[~is_unlabeled])])
-    rate = n_labeled / len(labels) * (n_classes + n_discovered) / n_classes
-    rate = np.clip(rate, bound, MAX_RATE_FACTOR * bound)
-    known_share = np.clip(n_labeled * (1 / rate - 1) / is_unlabeled.sum(), 0.02, 0.95)
-    known = np.clip(total / rate, 0.01, 0.99)
+    known, novelty = estimate_known_shares(labels, density.sum(axis=1), n_discovered)
+    labeled_part = density * (known / density.sum(axis=1))[:, None]
 
-    novelty = np.bincount(rows.clusters, np.where(is_unlabeled, 1 - known, -0.5 / rate))
-    ranks = np.argsort(np.argsort(-novelty))
+    def fit_classes(found: np.ndarray, graph: Any) -> tuple[np.ndarray, np.ndarray]:
+        novel_part = (1 - known[:, None]) * _extend_clusters(found, n_discovered, graph)
+        start = np.hstack([labeled_part, novel_part], dtype=np.float32)
+        return fit_discriminant(components, start, labels)
+
+    ranks = np.argsort(np.argsort(-np.bincount(rows.clusters, novelty)))
     found = np.where(ranks < n_discovered, ranks, -1)[rows.clusters]
-    known = _scale_odds(known, is_unlabeled, known_share)[:, None]
+    total, matrix = fit_classes(found, transitions)
+    whitened = components @ matrix
+    graph = make_transitions(search_neighbors(normalize_rows(whitened)))
+    novelty = diffuse_probabilities(graph, total, labels, 2)[:, n_classes:].sum(axis=1)
+    count = max(round(np.sum(1 - known[labels < 0])), n_discovered)
+    novel_rows = np.sort(np.argsort(np.where(labels < 0, -novelty, 1))[:count])
+    joined = np.hstack(
+        [standardize_points(p) for p in (rows.features, normalize_rows(whitened))]
+    )
+    for points, is_metric_fixed in [(whitened, False), (joined, True)]:
+        found = np.full(len(labels), -1)
+        found[novel_rows] = search(points[novel_rows], n_discovered, is_metric_fixed)
+        probabilities = fit_classes(found, graph)[0]
+        overlaps = total[:, n_classes:].T @ probabilities[:, n_classes:]
+        matches = n_classes + linear_sum_assignment(overlaps, maximize=True)[1]
+        total += probabilities[:, np.r_[:n_classes, matches]]
+    result = diffuse_probabilities((graph + transitions) / 2, total / 3, labels, 3)
+    return _restore_clusters(blend_clusters(rows, result)[0], labels)
 
-    def smooth_start(found: np.ndarray, transitions: Any) -> tuple[np.ndarray, Any]:
-        novel = _extend_clusters(found, transitions)
-        start = np.hstack([known * density / total[:, None], (1 - known) * novel])
-        return smooth_probabilities(rows.components, start.astype(np.float32), labels)
 
-    probabilities, transitions = smooth_start(found, make_transitions(neighbors))
-    novelty = np.where(is_unlabeled, probabilities[:, n_classes:].sum(axis=1), -1)
-    count = max(round((1 - known_share) * is_unlabeled.sum()), n_discovered)
-    novel_rows = np.sort(np.argsort(-novelty)[:count])
-    matrix = fit_discriminant(rows.components, probabilities, labels)[1]
-    parts = rows.features, normalize_rows(rows.components @ matrix)
-    points = np.hstack([p / np.sqrt(2 * p.var(axis=0).sum() + 1e-12) for p in parts])
-    found = np.full(len(labels), -1)
-    found[novel_rows] = search(novel_rows, points[novel_rows], n_discovered)
-    probabilities = clamp_labels(smooth_start(found, transitions)[0], labels)
-    # Smoothing must not remove a cluster.
-    is_lost = (found >= 0) & ~np.isin(n_classes + found, probabilities.argmax(axis=1))
-    return clamp_labels(probabilities, np.where(is_lost, n_classes + found, -1))
+def _restore_clusters(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Give each cluster that smoothing has emptied the rows in which it is likeliest."""
+    result = np.full(len(labels), -1)
+    for cluster in np.setdiff1d(range(probabilities.shape[1]), probabilities.argmax(1)):
+        shares = np.where((labels < 0) & (result < 0), probabilities[:, cluster], 0)
+        result[np.argsort(-shares)[: min(NEIGHBOR_COUNT, math.ceil(shares.sum()))]] = (
+            cluster
+        )
+    return clamp_labels(probabilities, result)

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from scipy import sparse
+from scipy.optimize import linear_sum_assignment
 from scipy.special import softmax
 
+from ..._utils.arrays import compute_group_means
 from ..numerics import find_neighbors
 from ._ridge import compute_squared_distances
 
@@ -14,6 +16,9 @@ NEIGHBOR_COUNT = 10
 # The fraction by which a covariance is moved to its mean variance before whitening.
 SHRINKAGE = 0.1
 EM_ITERATION_COUNT = 5
+# Clusters that agree with all labels weigh as much as a model of this many further
+# labels per class.
+PRIOR_LABEL_COUNT = 2
 
 
 class LabeledRows(NamedTuple):
@@ -55,12 +60,41 @@ def normalize_rows(points: np.ndarray) -> np.ndarray:
     return points / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-12)
 
 
+def standardize_points(points: np.ndarray) -> np.ndarray:
+    """Center `points`, and scale them to total variance 1."""
+    return (points - points.mean(axis=0)) / (np.sqrt(points.var(axis=0).sum()) or 1)
+
+
 def clamp_labels(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Return a copy in which each labeled row is certain of its class."""
     result, rows = probabilities.astype(np.float32), np.flatnonzero(labels >= 0)
     result[rows] = 0
     result[rows, labels[rows]] = 1
     return result
+
+
+def blend_clusters(
+    rows: LabeledRows, probabilities: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Mix in the clusters of `rows`, each as a different class; also return the weight.
+
+    A few labels cannot validate a model, so they should only name the clusters. The
+    weight falls with the number of labels, and with the share that the clusters refute.
+    """
+    known = np.flatnonzero(rows.labels >= 0)
+    labels, n_classes = rows.labels[known], rows.labels.max() + 1
+    votes = compute_group_means(probabilities, rows.clusters)
+    np.add.at(votes, (rows.clusters[known], labels), 1)
+    matches = np.full(len(votes), -1)
+    np.put(matches, *linear_sum_assignment(votes, maximize=True))
+    classes = matches[rows.clusters]
+    weight = np.mean(classes[known] == labels) ** 2 / (
+        1 + (len(known) / n_classes - 1) / PRIOR_LABEL_COUNT
+    )
+    mixture = (1 - weight) * probabilities + weight * clamp_labels(
+        probabilities, classes
+    )
+    return clamp_labels(mixture, rows.labels), float(weight)
 
 
 def diffuse_probabilities(

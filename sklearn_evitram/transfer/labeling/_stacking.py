@@ -21,7 +21,7 @@ from ._ridge import Kernel, RidgeSolver, apply_coefficients, compute_design
 from ._smoothing import (
     SHRINKAGE,
     LabeledRows,
-    clamp_labels,
+    blend_clusters,
     diffuse_probabilities,
     make_transitions,
     search_neighbors,
@@ -195,6 +195,9 @@ def fit_label_model(
     weights = compute_weights([e.held_out for e in estimates], labels[validation])
     weights *= weights >= MIN_WEIGHT
     weights /= weights.sum()
+    mixture = sum(w * e.final for w, e in zip(weights, estimates, strict=True))
+    probabilities, cluster_weight = blend_clusters(rows, mixture)
+    weights *= 1 - cluster_weight
     forest_weight = 0.0 if forest is None else float(weights[-1])
     is_used = weights[: len(ridges)] > 0
     model = LabelModel(
@@ -206,5 +209,4 @@ def fit_label_model(
         forest_weight=forest_weight,
         forest_exponent=exponent,
     )
-    mixture = sum(w * e.final for w, e in zip(weights, estimates, strict=True))
-    return model, clamp_labels(mixture, rows.labels)
+    return model, probabilities
