@@ -202,6 +202,16 @@ def _migrate_roles(state: State) -> None:
 # Format 2
 
 
+def _migrate_nuisance(model: State) -> State:
+    n_centers, identity = len(model["centers"]), np.eye(model["centers"].shape[1])
+    offsets = model["offsets"][:, None].repeat(n_centers, axis=1)
+    return model | {
+        "offsets": offsets,
+        "whitening": 10**0.5 * identity,
+        "gain": 0 * identity,
+    }
+
+
 def _migrate_encoder(encoder: State) -> State:
     encoder, projection = dict(encoder), encoder["projection"]
     max_norm, is_normalized = (
@@ -209,6 +219,7 @@ def _migrate_encoder(encoder: State) -> State:
         projection["effective_dimension"] >= 20,
     )
     weight = 1.0 if is_normalized else 0.5**0.5
+    encoder["nuisance_models"] = [*map(_migrate_nuisance, encoder["nuisance_models"])]
     encoder["metric"] = {
         "matrix": weight * np.eye(projection["axes"].shape[1]),
         "latent_weight": weight,

@@ -1,5 +1,6 @@
 """Map X to components and latent features, and remove nuisances."""
 
+from ._alignment import MIN_NEW_LEVEL_ROW_COUNT
 from ._encoder import (
     Encoder,
     EncoderState,
@@ -25,10 +26,11 @@ from ._metric import (
 )
 from ._nuisance import (
     MAX_NUISANCE_ROW_COUNT,
-    MIN_NEW_LEVEL_ROW_COUNT,
     NuisanceModel,
     add_new_levels,
+    compute_offsets,
     fit_nuisance_model,
+    measure_mixing,
 )
 from ._pca import fit_projection
 from ._sampling import (
@@ -52,6 +54,7 @@ __all__ = [
     "add_rare_categories",
     "apply_metric",
     "compute_covariance_similarity",
+    "compute_offsets",
     "compute_whitening",
     "find_distant_rows",
     "find_outliers",
@@ -66,6 +69,7 @@ __all__ = [
     "make_outcome_metric",
     "make_partial_metric",
     "make_plain_metric",
+    "measure_mixing",
     "standardize_latent",
     "train_encoder",
 ]

@@ -3,16 +3,24 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from ..encoding import (
     MAX_NUISANCE_ROW_COUNT,
     EncoderState,
+    compute_covariance_similarity,
+    compute_offsets,
     fit_nuisance_model,
+    measure_mixing,
 )
-from ..evidence import (
-    MIN_KNOWN_ROW_COUNT,
-    Assessment,
-)
+from ..evidence import MIN_KNOWN_ROW_COUNT, Assessment
+from ..numerics import to_numpy
 from ._context import FitContext
+
+# Levels are apart below the first of these mixing ratios, and alike above the second.
+MIN_MIXING, FULL_MIXING = 0.05, 0.8
+# Two round clusters stay below this covariance similarity, at this noise weight.
+MIN_SHARED_SIMILARITY, NOISE_WEIGHT = 0.15, 5
 
 
 def fit_nuisance_models(
@@ -22,7 +30,11 @@ def fit_nuisance_models(
     assessments: dict[int, Assessment] = {}
     indices: list[int] = []
     models: list[Any] = []
-    for index in context.filter_roles(range(len(context.sources)), ["nuisance"]):
+    sources, classes = range(len(context.sources)), np.full(context.n_samples, -1)
+    for index in context.filter_roles(sources, ["label"])[:1]:
+        labeled, codes = context.tables[index].nonzero()
+        classes[labeled] = codes
+    for index in context.filter_roles(sources, ["nuisance"]):
         rows = context.sample_known_rows(index, MAX_NUISANCE_ROW_COUNT)
         if not context.settings.evidence_weight or len(rows) < MIN_KNOWN_ROW_COUNT:
             continue
@@ -30,11 +42,30 @@ def fit_nuisance_models(
         components = encoder.compute_components(
             context.data, context.select_tables(indices), rows
         )
-        model = fit_nuisance_model(
-            components, context.tables[index][rows], context.seed
-        )
-        reason = "its levels hold different clusters" if model is None else "removed"
-        assessments[index] = Assessment(math.nan, reason)
-        if model is not None:
+        points, table = to_numpy(components).astype(float), context.tables[index][rows]
+        model = fit_nuisance_model(points, table, classes[rows], context.seed)
+        offsets = to_numpy(compute_offsets(model, components, table))
+        mixing = measure_mixing(points - offsets, table)
+        # Round levels that are shifted onto each other leave no clusters to number.
+        if (context.settings.n_clusters or 1) > 1 and (classes < 0).all():
+            mixing *= not _are_round_clusters(points, table)
+        if mixing >= MIN_MIXING:
             indices, models = [*indices, index], [*models, model]
+        assessments[index] = Assessment(math.nan, _describe_removal(mixing, table))
     return assessments, indices, models
+
+
+def _are_round_clusters(points: np.ndarray, table: Any) -> bool:
+    """Return whether categories are apart, and have no inner structure in common."""
+    if table.nnz > len(points) or measure_mixing(points, table) >= MIN_MIXING:
+        return False
+    similarities = compute_covariance_similarity(points, table, NOISE_WEIGHT)
+    return bool(similarities.max() < MIN_SHARED_SIMILARITY)
+
+
+def _describe_removal(mixing: float, table: Any) -> str:
+    if table.shape[1] == 1:
+        return "it has one level, to which predict aligns new ones"
+    if mixing < MIN_MIXING:
+        return "its levels hold different clusters"
+    return "removed" if mixing >= FULL_MIXING else "partly removed: its levels differ"
