@@ -2,8 +2,10 @@
 
 import ast
 import inspect
+import pickle
 import subprocess
 import sys
+from graphlib import CycleError, TopologicalSorter
 from importlib import import_module
 from importlib.util import resolve_name
 from pathlib import Path
@@ -35,12 +37,13 @@ ESTIMATORS = [
     evitram.DeterministicAnnealing(),
     evitram.MultiAssignmentClustering(2, binarize=0.5, n_rounds=1),
 ]
+SPARSE_CHECKS = ["check_estimator_sparse_array", "check_estimator_sparse_matrix"]
 SOURCE = Path(evitram.__file__).parent
 MODULES = ["capacity", "datasets", "metrics", "models", "nn", "plotting"]
 MODULES += ["relevance", "transfer"]
 # A layer imports only the layers after it.
 LAYERS = ["plotting", "metrics", "datasets", "models", "relevance", "transfer"]
-LAYERS += ["capacity", "tables", "nn", "_utils", "_persistence"]
+LAYERS += ["capacity", "tables", "nn", "_utils", "_constants", "_persistence"]
 PUBLIC = {
     name: getattr(module, name)
     for module in (import_module(f"sklearn_evitram.{name}") for name in MODULES)
@@ -48,17 +51,30 @@ PUBLIC = {
 }
 
 
-@estimator_checks.parametrize_with_checks(ESTIMATORS)
+def get_expected_failures(estimator):
+    if not isinstance(estimator, evitram.EvidenceTransferClusterer):
+        return {}
+    reason = "It requires a predict_proba whose width does not depend on the data."
+    return dict.fromkeys(SPARSE_CHECKS, reason)
+
+
+@estimator_checks.parametrize_with_checks(
+    ESTIMATORS, expected_failed_checks=get_expected_failures
+)
 def test_scikit_learn_checks(estimator, check):
-    is_clusterer = isinstance(estimator, evitram.EvidenceTransferClusterer)
-    if is_clusterer and check.func.__name__.endswith(("sparse_array", "sparse_matrix")):
-        # These two require a predict_proba whose width does not depend on the data.
-        estimator = clone(estimator).set_params(n_clusters=2)
     check(estimator)
 
 
+@pytest.mark.parametrize("name", SPARSE_CHECKS)
+def test_sparse_checks_with_fixed_cluster_count(name):
+    estimator = evitram.EvidenceTransferClusterer(2)
+    getattr(estimator_checks, name)(type(estimator).__name__, estimator)
+
+
 def test_every_estimator_is_checked():
-    exported = {name for name in evitram.__all__ if name[0].isupper()}
+    exported = {
+        name for name in evitram.__all__ if hasattr(getattr(evitram, name), "fit")
+    }
     checked = {type(estimator).__name__ for estimator in ESTIMATORS}
     # The ranker reads a table of names, to which the checks' data does not apply.
     assert exported - checked == {"ApproximateRanker"}
@@ -156,6 +172,56 @@ def test_imports_follow_layer_order():
         if (rule := find_import_violation(layer, name))
     ]
     assert not violations, "\n".join(violations)
+
+
+def build_import_graph():
+    """Map each module to the modules that it imports, also inside its functions."""
+    paths = {
+        ".".join(path.relative_to(SOURCE.parent).with_suffix("").parts): path
+        for path in SOURCE.rglob("*.py")
+    }
+
+    def find_module(name):
+        parent = name.rpartition(".")[0]
+        candidates = name, f"{name}.__init__", parent, f"{parent}.__init__"
+        return next((each for each in candidates if each in paths), None)
+
+    return {
+        module: set(map(find_module, iter_imports(path))) - {None}
+        for module, path in paths.items()
+    }
+
+
+def test_no_import_cycle():
+    graph = build_import_graph()
+    TopologicalSorter(graph).prepare()
+    graph["sklearn_evitram.transfer.fit._run"].add(
+        "sklearn_evitram.transfer._clusterer"
+    )
+    with pytest.raises(CycleError):
+        TopologicalSorter(graph).prepare()
+
+
+def test_packages_are_imported_through_init():
+    violations = [
+        f"{module} imports {target}"
+        for module, targets in build_import_graph().items()
+        for target in targets
+        for package, _, name in [target.rpartition(".")]
+        if name != "__init__"
+        and package not in ("sklearn_evitram", "sklearn_evitram._utils")
+        and package != module.rpartition(".")[0]
+    ]
+    assert not violations
+
+
+@pytest.mark.parametrize("name", [n for n in PUBLIC if inspect.isclass(PUBLIC[n])])
+def test_class_has_source_and_saves_its_public_path(name):
+    cls = PUBLIC[name]
+    assert f"class {name}" in inspect.getsource(cls)
+    assert pickle.loads(pickle.dumps(cls)) is cls
+    if hasattr(cls, "fit"):
+        assert b"._" not in pickle.dumps(cls)
 
 
 def test_selector_does_not_import_heavy_dependencies():

@@ -138,7 +138,10 @@ class ObjectiveNet(NeuralNet):
         for name, values in batch_losses.items():
             self.history.record(name, torch.stack(values).mean().item())
         self.history.record(f"{prefix}_batch_count", len(batch_losses[loss_name]))
-        if not math.isfinite(self.history[-1, loss_name]):
+        *earlier, last = self.history[:, loss_name]
+        # skorch's Checkpoint monitors this key.
+        self.history.record(f"{loss_name}_best", last < min(earlier, default=math.inf))
+        if not math.isfinite(last):
             raise FloatingPointError(
                 f"{loss_name} is not finite. Lower net_params['lr'] or "
                 "evidence_weight, or check the module."
@@ -215,6 +218,6 @@ def train_objective(
     if net.interrupt_ is not None:
         raise net.interrupt_
     return [
-        {name: value for name, value in epoch.items() if name != "batches"}
+        {k: v for k, v in epoch.items() if not k.endswith(("batches", "_loss_best"))}
         for epoch in net.history
     ]

@@ -8,6 +8,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._utils.categories import UNKNOWN
 from ..tables import to_host
+from ..transfer import score_coherence
 from ._encoders import transform_to_clusterer
 from ._targets import ROUTING_ADVICE, encode_evidence_targets
 
@@ -77,11 +78,10 @@ default=None
         has_sources = len(clusterer.evidence_weights_) > 0
         if evidence is None and has_sources:
             raise ValueError(f"CoherenceScorer received no evidence. {ROUTING_ADVICE}")
-        predictor = clusterer._make_predictor(X, evidence if has_sources else None)
-        labels = predictor.predict() + 1  # A latent clusterer labels noise -1.
+        labels, fit = score_coherence(clusterer, X, evidence if has_sources else None)
         targets = encode_evidence_targets(X, to_host(evidence), len(labels), clusterer)
         explained = _score_evidence(clusterer, targets, labels)
-        return predictor.score_labels(labels) + EVIDENCE_WEIGHT * explained
+        return fit + EVIDENCE_WEIGHT * explained
 
     def get_metadata_routing(self) -> MetadataRequest:
         """Request `evidence` for the scored rows.

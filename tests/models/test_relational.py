@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.linalg import block_diag
-from sklearn.datasets import make_moons
+from sklearn.datasets import make_blobs, make_moons
 from sklearn.metrics import adjusted_rand_score
 
 from sklearn_evitram import (
@@ -253,3 +253,10 @@ def test_threaded_fits_preserve_warning_filters(n_features):
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda _: NormalizedCut(3).fit(X), range(20)))
     assert warnings.filters == expected
+
+
+@pytest.mark.parametrize("distance", [6, 50])
+def test_correlation_clustering_keeps_a_dominant_cluster(distance):
+    X, y = make_blobs([600, 40, 40], centers=distance * np.eye(3, 2), random_state=0)
+    labels = CorrelationClustering(3, random_state=0).fit_predict(X)
+    assert adjusted_rand_score(y, labels) > 0.9

@@ -201,6 +201,31 @@ def test_narrow_columns_of_parquet_keep_their_partitions(tmp_path):
     assert adjusted_rand_score(y, lazy.assign(z=labels).compute()["z"]) == 1
 
 
+def test_column_blocks_keep_row_partitions_unless_too_large(fitted):
+    data = X_lazy.rechunk({1: 2})
+    assert fitted.predict(data).chunks == X_lazy.chunks[:1]
+    with dask.config.set({"array.chunk-size": 1000 * X[0].nbytes}):
+        assert max(fitted.predict(data).chunks[0]) == 1000
+
+
+def test_label_methods_and_edits():
+    labels = np.where((np.arange(ROW_COUNT) % 5 == 0) & (y < 3), y + 10, -1)
+    model = make_model(evidence_roles={0: "label"}).fit(X_lazy, evidence=labels)
+    for params in ({}, {"abstain": False}, {"evidence": labels}):
+        with forbid_computation():
+            result = model.predict_label(X_lazy, **params)
+        assert_array_equal(result.compute(), model.predict_label(X, **params))
+    for method, argument in (("suggest_rows", 5), ("split_cluster", 0)):
+        with pytest.raises(TypeError, match="needs X in memory"), forbid_computation():
+            getattr(model, method)(X_lazy, argument)
+    model.merge_clusters([0, 1])
+    assert_array_equal(model.labels_.compute(), model.predict(X, evidence=labels))
+    assert model.labels_.max().compute() == 2
+    model.split_cluster(X[::10], 0)
+    assert adjusted_rand_score(y, model.predict(X_lazy).compute()) > 0.99
+    assert model.predict_proba(X_lazy).compute().shape == (ROW_COUNT, 4)
+
+
 def test_sparse_blocks():
     blocks = da.from_array(X, (2500, 6)).map_blocks(sparse.csr_array)
     assert adjusted_rand_score(y, make_model().fit_predict(blocks).compute()) == 1
@@ -301,6 +326,15 @@ def test_shuffled_frame_is_rejected(method):
         for data in (merged, merged.to_dask_array(), frame.shuffle("a")):
             with pytest.raises(ValueError, match="result of a shuffle"):
                 make_model().fit(data)
+
+
+def test_frame_that_keeps_its_row_order_is_accepted(fitted):
+    frame = dd.from_pandas(X_frame.assign(key=y), 3).repartition(npartitions=2)
+    merged = frame.merge(pd.DataFrame({"key": range(4)}), how="left").drop(
+        columns="key"
+    )
+    for data in (merged, merged - merged.mean(), merged.shuffle("a").persist()):
+        assert len(fitted.predict(data.to_dask_array()).compute()) == ROW_COUNT
 
 
 def test_in_memory_input_does_not_import_dask():

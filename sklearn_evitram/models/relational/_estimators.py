@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from numbers import Integral
 from typing import Any, Self
 
@@ -95,14 +96,14 @@ class _RelationalClustering(ClusterMixin, VersionedEstimator):
         rng = check_random_state(self.random_state)
         unshifted, nodes, n_clusters = self._fit_similarity(X)
         is_signed = unshifted.is_factored or unshifted.base.min() < 0
-        self._shift = self._compute_shift(unshifted, is_signed)
+        starts = self._iter_initial_labels(unshifted, is_signed, n_clusters, rng)
+        first = next(starts)
+        self._shift = self._compute_shift(unshifted, is_signed, first)
         similarity = replace(unshifted, shift=self._shift)
         weights = self._select_weights(similarity.counts, similarity.degrees)
         candidates = (
             refine_partition(Partition(similarity, weights, labels, n_clusters), rng)
-            for labels in self._iter_initial_labels(
-                unshifted, is_signed, n_clusters, rng
-            )
+            for labels in chain([first], starts)
         )
         labels = renumber_labels(
             max(candidates, key=lambda each: each.objective).labels
@@ -286,7 +287,9 @@ class _RelationalClustering(ClusterMixin, VersionedEstimator):
             )
         return validate_data(self, X, accept_sparse="csr", dtype=_DTYPES, **options)
 
-    def _compute_shift(self, similarity: Similarity, is_signed: bool) -> float:
+    def _compute_shift(
+        self, similarity: Similarity, is_signed: bool, labels: NDArray
+    ) -> float:
         """Return the constant that this cost adds to every similarity."""
         return 0.0
 
@@ -411,7 +414,9 @@ class NormalizedCut(_RelationalClustering):
             check_non_negative(X, "NormalizedCut. PairwiseClustering accepts them")
         return X
 
-    def _compute_shift(self, similarity: Similarity, is_signed: bool) -> float:
+    def _compute_shift(
+        self, similarity: Similarity, is_signed: bool, labels: NDArray
+    ) -> float:
         return float(self.affinity == "correlation")
 
     def _compute_cost(self, partition: Partition) -> float:
@@ -438,7 +443,8 @@ class CorrelationClustering(_RelationalClustering):
             default="nearest_neighbors"
         The similarity: a symmetric neighbor graph of the rows, their Pearson
         correlation, or X itself, square and dense or sparse. The diagonal is ignored.
-        If no similarity is negative, their mean is subtracted.
+        If no similarity is negative, a threshold between the mean similarities inside
+        and between the initial clusters is subtracted.
     n_neighbors : int, default=10
         The number of distinct neighbors of each row, at most half of all.
     n_init : int, default=3
@@ -472,12 +478,21 @@ class CorrelationClustering(_RelationalClustering):
     (2, -4.0)
     """
 
-    def _compute_shift(self, similarity: Similarity, is_signed: bool) -> float:
+    def _compute_shift(
+        self, similarity: Similarity, is_signed: bool, labels: NDArray
+    ) -> float:
         if is_signed:
             return 0.0
-        # Without negative similarities, a single cluster would be optimal.
-        n_objects = similarity.counts.sum()
-        return -float(similarity.degrees.sum() / (n_objects * (n_objects - 1)))
+        # Without negative similarities, a single cluster would be optimal. At the
+        # logarithmic mean of the two densities, the cost is the negative log-likelihood
+        # of a planted partition. The overall mean would split a dominant cluster.
+        sizes, total = np.bincount(labels, similarity.counts), similarity.degrees.sum()
+        inside = Partition(similarity, None, labels, len(sizes)).objective
+        pair_counts = sizes @ (sizes - 1), sizes.sum() ** 2 - sizes @ sizes
+        high, low = np.array([inside, total - inside]) / np.maximum(pair_counts, 1)
+        if min(pair_counts) == 0 or high <= low:
+            return -float(total / sum(pair_counts))
+        return -float((high - low) / np.log(high / low)) if low > 0 else 0.0
 
     def _select_weights(self, counts: NDArray, degrees: NDArray) -> None:
         return None

@@ -16,6 +16,7 @@ import dask.array as da
 import narwhals as nw
 import numpy as np
 import torch
+from dask.base import is_dask_collection
 from dask.delayed import delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.utils import parse_bytes
@@ -25,7 +26,6 @@ from threadpoolctl import ThreadpoolController
 
 from ..._utils.evidence import split_columns
 from ...tables import to_host
-from ._dispatch import is_dask_collection
 
 # The number of partial results that one task of a reduction holds in memory.
 REDUCTION_WIDTH = 8
@@ -240,8 +240,8 @@ def _get_shuffle_functions(has_p2p: bool) -> set[Any]:
     shuffled = [frame.shuffle("key", shuffle_method=method) for method in methods]
     shuffled.append(frame.merge(frame, on="key", broadcast=True))
     functions = set().union(*(_get_functions(_to_delayed(each)) for each in shuffled))
-    single = frame.repartition(npartitions=1)
-    return functions - _get_functions(_to_delayed(frame.merge(single, on="key")))
+    in_order = (frame - frame.mean()).merge(frame.repartition(npartitions=1), on="key")
+    return functions - _get_functions(_to_delayed(in_order))
 
 
 def _to_sliceable(evidence: Any) -> Any:
