@@ -62,7 +62,7 @@ class _OutputContainerMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
         return latent[0]
 
 
-class LatentTransformerMixin(_OutputContainerMixin, auto_wrap_output_keys=None):
+class LatentTransformerMixin(_OutputContainerMixin, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """`transform` from `_transform`; `set_output` would compute a lazy result."""
 
     _transform: Callable[..., Any]

@@ -45,7 +45,7 @@ def fit_collection(model: Any, fit: Any, X: Any, evidence: Any) -> Any:
         raise ValueError("X has 0 rows, but at least 1 is required.")
     size = min(MAX_TRAINING_ROW_COUNT, get_row_limit(X.shape[1]))
     rows = base_rows = sample_rows(n_samples, size, seed)
-    known_counts = {}
+    known_counts: dict[str, Any] = {}
     if evidence is not None and size < n_samples:
         with explain_row_numbers():
             rows, known_counts = _add_evidence_rows(model, partitions, rows, seed)

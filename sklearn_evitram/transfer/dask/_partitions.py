@@ -235,7 +235,7 @@ def _get_functions(parts: list[Any]) -> set[Any]:
 @cache
 def _get_shuffle_functions(has_p2p: bool) -> set[Any]:
     """Return the functions that the installed Dask calls only in order to shuffle."""
-    frame = sys.modules["dask.dataframe"].from_dict({"key": [0, 1]}, npartitions=2)
+    frame = sys.modules["dask.dataframe"].from_dict({"key": [0.0, 1.0]}, npartitions=2)
     methods = ["disk", "tasks", "p2p"] if has_p2p else ["disk", "tasks"]
     shuffled = [frame.shuffle("key", shuffle_method=method) for method in methods]
     shuffled.append(frame.merge(frame, on="key", broadcast=True))

@@ -89,7 +89,8 @@ def apply_method(
         "predict_proba": np.empty((0, model.n_clusters_ or 1)),
         "score_samples": np.empty(0),
     }.get(method, np.empty((0, model._n_features_out), "f4" if is_float32 else "f8"))
-    model, overrides = _copy_for_workers(model), [None] * len(partitions.X)
+    model = _copy_for_workers(model)
+    overrides: list[Any] = [None] * len(partitions.X)
 
     def call_method(X: Any, evidence: Any, override: Any = None) -> np.ndarray:
         arguments = {} if evidence is None else {"evidence": evidence}

@@ -84,7 +84,7 @@ def find_shift(
     halfway = weigh_pairs((shifts + shifts[best]) / 2).sum(axis=1)
     is_rival = halfway < 0.7 * np.minimum(matches, matches[best])
     ambiguity = costs[best] / costs[is_rival].min(initial=np.inf)
-    is_partial = own.sum() < other.sum() / 2
+    is_partial = bool(own.sum() < other.sum() / 2)
     return Shift(shifts[best], lengths[best], ambiguity, is_partial, centers, width)
 
 
@@ -99,7 +99,8 @@ def align_levels(
     members = [np.array(rows, int) for rows in table.T.tolil().rows]
     spreads = [len(r) and len(r) * points[r].var(axis=0).sum() for r in members]
     first, *others = np.argsort(spreads)[::-1]
-    shifts, aligned, lengths = np.zeros((len(members), points.shape[1])), [first], []
+    shifts, aligned = np.zeros((len(members), points.shape[1])), [first]
+    lengths: list[float] = []
     reference = compute_centers(points[members[first]], MAX_LEVEL_CENTER_COUNT, seed)
     for index in others:
         if len(rows := members[index]) < MIN_NEW_LEVEL_ROW_COUNT:

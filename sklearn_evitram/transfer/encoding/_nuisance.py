@@ -185,7 +185,7 @@ def compute_offsets(model: NuisanceModel, components: Tensor, table: Any) -> Ten
     """Return the expected offset of each row, inferring the unknown levels."""
     device, dtype = components.device, components.dtype
     centers, offsets, counts, whitening, gain = (
-        to_tensor(model[key], device, dtype)  # type: ignore[literal-required]
+        to_tensor(model[key], device, dtype)
         for key in ("centers", "offsets", "counts", "whitening", "gain")
     )
     locations, results = (centers + offsets).flatten(0, 1), []

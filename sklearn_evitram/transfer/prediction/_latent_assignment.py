@@ -34,7 +34,7 @@ def make_clusterer(assign_labels: Any, n_clusters: Any, seed: int) -> Any:
     model, (name, size) = get_final_step(clusterer), get_size_parameter(clusterer)
     is_default = name and size == signature(type(model)).parameters[name].default
     if is_default and (size == 1 or not isinstance(n_clusters, str)):
-        model.set_params(**{name: "auto"})
+        model.set_params(**{str(name): "auto"})
     return clusterer
 
 
