@@ -73,7 +73,7 @@ class FeatureRanking:
         else:
             values = _to_floats(block.values)
             if (is_infinite := np.isinf(values).any(axis=0)).any():
-                name = block.names[is_infinite.argmax()]
+                name = block.names[int(is_infinite.argmax())]
                 raise ValueError(f"Column {name!r} contains infinity. Use NaN instead.")
             # Subtracting an observed value keeps variances exact under a large offset.
             offsets, is_missing = np.fmin.reduce(values), np.isnan(values)
