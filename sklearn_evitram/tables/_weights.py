@@ -15,8 +15,9 @@ MAX_WIDTH = 2048
 MAX_DISCRETE_VALUE_COUNT = 5
 # A column has full weight if its R² on each other column sums to this.
 FULL_WEIGHT_R2 = 0.25
-# The weight of a discrete column that is independent of the others.
-MIN_DISCRETE_WEIGHT = 0.25
+# The weight of a discrete column that is independent of the others. It is small because
+# a learned metric can stretch a direction without noise about sevenfold.
+MIN_DISCRETE_WEIGHT = 0.04
 # That of a continuous column is higher, because R² misses nonlinear dependence.
 MIN_CONTINUOUS_WEIGHT = 0.5
 # Above this R², a discrete column recodes another, up to a few typing errors.
@@ -51,12 +52,12 @@ def compute_weights(
     shares = 1 / (is_recoded & is_recoded.T).sum(axis=1)
     # A column that determines another, as a city does its country, is no support.
     excess = np.where(is_recoded | is_recoded.T, 0, r2 - ranks / n_rows)
-    dependence = (excess @ shares).clip(0)
+    # Subtracts two standard errors of an independent column's sum.
+    dependence = (excess @ shares - 2 * np.sqrt(2 * width) / n_rows).clip(0)
     features = centered[:, np.unique(column_indices, return_index=True)[1]]
     m2, m3, m4 = (np.mean(features**power, axis=0) for power in (2, 3, 4))
     is_multimodal = m4 * m2 - m3**2 < MAX_MULTIMODAL_KURTOSIS * m2**3
-    # The standard error of an independent column's sum keeps chance from weighting.
-    offset = MIN_DISCRETE_WEIGHT**2 * FULL_WEIGHT_R2 + np.sqrt(2 * width) / n_rows
+    offset = MIN_DISCRETE_WEIGHT**2 * FULL_WEIGHT_R2
     dependence[is_multimodal & ~is_discrete] = FULL_WEIGHT_R2
     ratios = (dependence + offset) / (min(dependence.max(), FULL_WEIGHT_R2) + offset)
     floors = np.where(is_discrete, MIN_DISCRETE_WEIGHT, MIN_CONTINUOUS_WEIGHT)
