@@ -13,7 +13,6 @@ from ._encoder import (
     as_table,
     build_column_report,
     decode_table,
-    find_empty_rows,
     get_columns,
     to_float_array,
 )
@@ -27,7 +26,6 @@ __all__ = [
     "build_column_report",
     "convert_input",
     "decode_table",
-    "find_empty_rows",
     "fit_input",
     "format_values",
     "get_columns",

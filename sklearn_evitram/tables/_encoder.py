@@ -172,22 +172,6 @@ def has_new_categories(state: TableState, X: Any, seed: int) -> bool:
     return False
 
 
-def find_empty_rows(state: TableState | None, X: Any) -> np.ndarray:
-    """Return the indices of the rows of X in which every used column is missing."""
-    if state is None or sparse.issparse(X):
-        return np.empty(0, dtype=np.intp)
-    if state["columns"] is None:
-        return np.flatnonzero(np.isnan(to_float_array(X)).all(axis=1))
-    table = to_table(X)
-    rows = np.arange(len(table))
-    for column, values in zip(
-        state["columns"], get_columns(table).values(), strict=True
-    ):
-        if column["kind"] in USED_KINDS and len(rows):
-            rows = rows[np.isnan(read_column(column, values[rows]))]
-    return rows
-
-
 def decode_table(state: TableState, matrix: np.ndarray) -> Any:
     """Convert rows of `encode_table`'s output to the columns that fit saw.
 

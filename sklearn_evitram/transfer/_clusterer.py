@@ -23,8 +23,7 @@ from ..tables import (
     build_column_report,
     convert_input,
     decode_table,
-    find_empty_rows,
-    fit_input,
+    read_training_input,
     to_host,
 )
 from ._editing import EditingMixin
@@ -247,10 +246,14 @@ default=None
         """
         check_params(self)
         seed, previous = draw_seed(self.random_state), self._get_warm_start()
-        if previous is None:
-            self._table_encoder, data = fit_input(self, X, seed)
-        else:
-            data = convert_input(self, self._table_encoder, X)
+        self._table_encoder, data, empty_rows, previous_data = read_training_input(
+            self,
+            X,
+            seed,
+            warm_start=bool(previous),
+            state=previous and self._table_encoder,
+        )
+        previous = previous and previous._replace(X=previous_data)
         settings = resolve_settings(self, data, seed)
         sources, tables = fit_sources(
             to_host(evidence),
@@ -259,8 +262,6 @@ default=None
             self.soft_evidence,
             self.evidence_roles,
         )
-        state = self._table_encoder
-        empty_rows = find_empty_rows(state, X if state is None else to_host(X))
         with report_fit(self, MAX_STAGE_COUNT, verbose=self.verbose, X=X) as progress:
             result = fit_without_empty_rows(
                 data, sources, tables, settings, previous, progress, empty_rows
@@ -290,7 +291,7 @@ default=None
                 ConvergenceWarning,
                 stacklevel=5,
             )
-        self._restore_edits(previous and previous.final, data)
+        self._restore_edits(previous and previous.final, data, previous_data)
         return self
 
     @map_partitions
@@ -514,10 +515,21 @@ default=None
             )
         return WarmStart(self._baseline_model, self._model)
 
+    def _decode_prototypes(self) -> np.ndarray:
+        """Return the clusters' prototypes as rows of X, from which NaN are imputed."""
+        projection = self._model["encoder"]["projection"]
+        axes, centers = projection["axes"], self._model["typicality"]["centers"]
+        # The prototypes have total variance 1, and the components mean variance 1.
+        scale = projection["scale"] * np.sqrt(axes.shape[1])
+        return centers @ axes.T * scale + projection["mean"]
+
     def _make_predictor(self, X: Any, evidence: Any = None) -> "EditedPredictor":
         check_is_fitted(self)
         reject_collection(X)
-        data, tables = convert_input(self, self._table_encoder, X), []
+        data, tables = (
+            convert_input(self, self._table_encoder, X, self._decode_prototypes),
+            [],
+        )
         if (evidence := compute_evidence(evidence)) is not None:
             tables = encode_sources(to_host(evidence), X, data.shape[0], self._sources)
         return EditedPredictor(self._model, data, tables, self.device, self._edits)

@@ -153,11 +153,15 @@ class EditingMixin:
             )
         return int(value)
 
-    def _restore_edits(self, model: Any, data: Any) -> None:
-        """After a fit, replay the edits of the `model` of a warm start, if any."""
+    def _restore_edits(self, model: Any, data: Any, previous_data: Any) -> None:
+        """After a fit, replay the edits of the `model` of a warm start, if any.
+
+        `previous_data` is X as `model` reads it, if that differs from `data`.
+        """
         edits, self._edits = self._edits, []
         if edits and model is not None:
-            previous = EditedPredictor(model, data, [], self.device, edits)
+            previous_data = data if previous_data is None else previous_data
+            previous = EditedPredictor(model, previous_data, [], self.device, edits)
             current = EditedPredictor(self._model, data, [], self.device, [])
             for edit, labels in replay_edits(previous, current, self.labels_):
                 self._store_edit(edit, self.labels_, labels)

@@ -36,6 +36,8 @@ def fit_without_empty_rows(
     rows = np.delete(np.arange(X.shape[0]), empty_rows)
     empty_tables = [table[empty_rows] for table in tables]
     tables = [table[rows] for table in tables]
+    if previous and previous.X is not None:
+        previous = previous._replace(X=previous.X[rows])
     result = fit_clusterer(X[rows], sources, tables, settings, previous, progress)
 
     def insert_empty_rows(clustering: Clustering) -> Clustering:

@@ -33,6 +33,8 @@ class WarmStart(NamedTuple):
 
     baseline: Model
     final: Model
+    # X as these models read it, if new categories have changed its encoding.
+    X: Any = None
 
 
 class FitResult(NamedTuple):
@@ -65,8 +67,11 @@ def fit_clusterer(
     constraints = (
         build_constraints(sources, tables, settings.n_clusters) if weight else None
     )
-    pretrained = previous and previous.baseline["encoder"] | {"needs_float64": False}
+    pretrained = None
+    if previous and previous.X is None:
+        pretrained = previous.baseline["encoder"] | {"needs_float64": False}
     fit = FitContext(X, sources, tables, settings, pretrained, progress)
+    previous_data = previous.X if previous and not pretrained else fit.data
 
     encoder = pretrained or fit.pretrain_network()
     sample = fit.build_sample(encoder, [], fit.graph_rows)
@@ -77,7 +82,7 @@ def fit_clusterer(
     else:
         start = None
         if previous:
-            labels = Predictor(previous.final, fit.data, [], fit.device).predict()
+            labels = Predictor(previous.final, previous_data, [], fit.device).predict()
             start = np.maximum(labels[sample.rows], 0)
         baseline = fit_clustering(fit, encoder, [], sample, start=start)
         baseline.model["key"] = key
@@ -95,7 +100,7 @@ def fit_clusterer(
         result = transfer(fit, result, result.sample, used, constraints)
 
     if previous:
-        predictor = Predictor(previous.final, fit.data, [], fit.device)
+        predictor = Predictor(previous.final, previous_data, [], fit.device)
         # The rows of a new cluster must not claim the number of an old one.
         is_typical = -predictor.score_samples() < previous.final["typicality"]["limit"]
         earlier = np.where(is_typical, predictor.predict(), -1)
