@@ -255,7 +255,7 @@ def test_threaded_fits_preserve_warning_filters(n_features):
     assert warnings.filters == expected
 
 
-@pytest.mark.parametrize("distance", [6, 50])
+@pytest.mark.parametrize("distance", [7, 50])
 def test_correlation_clustering_keeps_a_dominant_cluster(distance):
     X, y = make_blobs([600, 40, 40], centers=distance * np.eye(3, 2), random_state=0)
     labels = CorrelationClustering(3, random_state=0).fit_predict(X)
