@@ -1,6 +1,5 @@
 """The transfer stage of a fit with labels or links."""
 
-from copy import copy
 from dataclasses import replace
 from functools import partial
 
@@ -14,6 +13,7 @@ from ..._utils.arrays import (
     renumber_labels,
     sample_rows,
 )
+from ..._utils.evidence import LINK_ROLES
 from ..encoding import Encoding, add_rare_categories, make_metric
 from ..evidence import Constraints
 from ..labeling import (
@@ -32,6 +32,7 @@ from ..numerics import to_numpy
 from ..partition import Partition
 from ._clustering import Clustering, fit_model
 from ._context import FitContext
+from ._links import train_on_clusters, transfer_links
 from ._partitioning import Problem, solve_problem
 from ._sample import Sample
 from ._transfer import transfer_evidence
@@ -50,10 +51,13 @@ def transfer_labels(
 ) -> Clustering:
     """Cluster again with the `used` sources, some of which give `constraints`."""
     indices = context.filter_roles(used, ["label"])
-    is_supported = len(indices) == 1 and context.settings.clusterer is None
-    if not is_supported or used != indices:
+    links = context.filter_roles(used, LINK_ROLES)
+    is_custom = context.settings.clusterer is not None
+    if is_custom or len(indices) > 1 or len(used) > len(indices + links):
         reference = transfer_evidence(context, reference, sample, used, constraints)
-    if not is_supported:
+    if links and not is_custom:
+        reference = transfer_links(context, reference, used, constraints)
+    if is_custom or len(indices) != 1:
         return reference
 
     (source,) = indices
@@ -62,29 +66,20 @@ def transfer_labels(
     labels = probabilities.argmax(axis=1)
     label_model["support"] = fit_support(rows.components, labels, rows.labels.max() + 1)
 
-    # The network and the metric learn the discovered classes too.
-    completed, targets = copy(context), np.full(context.n_samples, -1)
-    targets[row_indices] = labels
-    completed.tables = context.tables.copy()
-    completed.tables[source] = make_indicator_matrix(targets, dtype=np.float32)
     nuisance = reference.model["nuisance_sources"]
-    state = completed.train_network(reference.model["encoder"], nuisance, indices)
+    state = train_on_clusters(context, reference.model, source, row_indices, labels)
     matrix = fit_discriminant(rows.components, probabilities, labels)[1]
     matrix /= np.sqrt((rows.components @ matrix).var(axis=0).sum()) or 1
-    metric = make_metric(matrix, is_normalized=False, latent_weight=1)
+    metric = make_metric(
+        matrix,
+        is_normalized=False,
+        latent_weight=float(context.settings.uses_pretraining),
+    )
 
     partition = Partition(labels, _draw_labels(probabilities, context.seed))
     subset = replace(sample, rows=row_indices)
-    with context.progress.start_subtask("clustering"):
-        result = fit_model(
-            context,
-            state | {"metric": metric},
-            nuisance,
-            subset,
-            used,
-            partition,
-            label_model,
-        )
+    state = state | {"metric": metric}
+    result = fit_model(context, state, nuisance, subset, used, partition, label_model)
     return result._replace(sample=reference.sample)
 
 
@@ -149,7 +144,7 @@ def _classify_rows(
             points = rows.features[is_novel | is_scarce]
             n_clusters = n_classes + search(points, None, True).max() + 1
         elif not counts or n_clusters in counts:
-            # The labels show no other gap, so the clusters without any stay as they are.
+            # The labels show no other gap, so the clusters without any are kept.
             padding = (0, 0), (0, n_clusters - n_classes)
             return model, clamp_labels(np.pad(probabilities, padding), found)
         allowed = [count for count in counts or [n_clusters] if count >= n_classes]

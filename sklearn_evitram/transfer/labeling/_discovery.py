@@ -164,7 +164,7 @@ def discover_classes(
 
 
 def _restore_clusters(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Give each cluster that smoothing has emptied the rows in which it is likeliest."""
+    """Give each cluster that smoothing has emptied its most probable rows."""
     result = np.full(len(labels), -1)
     for cluster in np.setdiff1d(range(probabilities.shape[1]), probabilities.argmax(1)):
         shares = np.where((labels < 0) & (result < 0), probabilities[:, cluster], 0)

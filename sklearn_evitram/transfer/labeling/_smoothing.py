@@ -76,7 +76,7 @@ def clamp_labels(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
 def blend_clusters(
     rows: LabeledRows, probabilities: np.ndarray
 ) -> tuple[np.ndarray, float]:
-    """Mix in the clusters of `rows`, each as a different class; also return the weight.
+    """Mix in the clusters of `rows`, each as one class; also return their weight.
 
     A few labels cannot validate a model, so they should only name the clusters. The
     weight falls with the number of labels, and with the share that the clusters refute.
