@@ -38,10 +38,10 @@ TARGETS |= {"shift": SHIFT, "batch": SHIFT}
 NATURAL_KINDS = ["coarse", "batch", "crossed", "nested"]
 GAUSSIAN_CASE_COUNT = 8
 # A source that changes nothing must still be reported correctly.
-MIN_WEIGHT = 0.08
+MIN_WEIGHT = 0.15
 # The cases hold more other sources than groupings, and few natural ones.
-GROUPING_WEIGHT, NATURAL_WEIGHT = 2, 10
-HIDDEN_WIDTH, L2_PENALTY = 24, 15
+GROUPING_WEIGHT, NATURAL_WEIGHT = 1.5, 6
+HIDDEN_WIDTH, L2_PENALTY = 28, 20
 
 
 def compute_components(X, seed):
@@ -101,8 +101,10 @@ def get_targets(cases):
 def fit_constants(cases):
     cases = cases.dropna(subset="statistics")
     inputs, targets = pd.DataFrame(list(cases["statistics"])), get_targets(cases)
-    stakes = cases["gain"] * np.where(targets == GROUPING, GROUPING_WEIGHT, -1)
-    weights = stakes.clip(0) + MIN_WEIGHT
+    weights = (cases["gain"] * np.where(targets == GROUPING, 1, -1)).clip(
+        0
+    ) + MIN_WEIGHT
+    weights *= np.where(targets == GROUPING, GROUPING_WEIGHT, 1)
     weights *= np.where(cases["kind"].isin(NATURAL_KINDS), NATURAL_WEIGHT, 1)
     network = MLPClassifier(
         HIDDEN_WIDTH, "tanh", solver="lbfgs", alpha=L2_PENALTY, random_state=0

@@ -13,7 +13,7 @@ GROUPINGS = [
 # A kind that is listed again is drawn more often.
 KINDS = [
     *GROUPINGS,
-    *("groups", "groups", "shift", "shift", "shift", "style", "style"),
+    *("groups", "groups", "noisy groups", "shift", "shift", "shift", "style", "style"),
     *("symptom", "habitat", "measurement", "repeated", "subclasses"),
 ]
 
@@ -40,7 +40,7 @@ def draw_subset(points, y, rng):
     if rng.random() < 0.4:
         classes = classes[: rng.integers(2, max(len(classes), 3))]
     rows = rng.permutation(np.flatnonzero(np.isin(y, classes)))
-    rows = rows[: int(draw_log_uniform(200, 2000, rng))]
+    rows = rows[: int(draw_log_uniform(200, 1800, rng))]
     return points[rows], np.unique(y[rows], return_inverse=True)[1]
 
 

@@ -15,7 +15,7 @@ from ..numerics import group_close_rows
 from ._statistics import SourceGeometry, compute_statistics
 
 MIN_KNOWN_ROW_COUNT = 8
-MAX_ASSESSED_ROW_COUNT = 2000
+MAX_ASSESSED_ROW_COUNT = 1500
 # An independent source reaches a likelihood ratio of 1,000 once in 1,000 tries at most.
 # Rows predict each other, so each coincidence counts twice in the log-likelihood.
 MIN_LOG_LIKELIHOOD_GAIN = 2 * math.log(1000)

@@ -46,13 +46,10 @@ class SourceGeometry:
         )
         count = min(N_NEIGHBORS, math.isqrt(len(points)) // 2 + 1)
         self.neighbors = find_neighbors(torch.from_numpy(self.points), count)
-
-    @cached_property
-    def local_information(self) -> float:
-        """The nats per row that a row's neighbors tell about its value."""
-        transitions = make_transition_matrix(self.neighbors)
-        nearby = diffuse_values(transitions, self.values, 2, self.seed)
-        return self._compute_information(np.log(nearby / self.prior + 5 * EPSILON))
+        nearby = diffuse_values(make_transition_matrix(self.neighbors), values, 2, seed)
+        self.log_lifts = np.log(nearby / self.prior + 5 * EPSILON)
+        # The nats per row that a row's neighbors tell about its value.
+        self.local_information = self._compute_information(self.log_lifts)
 
     @cached_property
     def linear_information(self) -> float:
@@ -101,7 +98,8 @@ class SourceGeometry:
         )
         scatter = points.T @ points
         impurities = (1 - np.vecdot(rates, rates)) / (1 - self.prior @ self.prior)
-        cut_share = max(1 - _compute_agreement(clusters, neighbors), 0)
+        # A noisy grouping is smooth once denoised, and a symptom stays in patches.
+        denoised = make_indicator_matrix(self.log_lifts.argmax(axis=1)).toarray()
         return statistics | {
             "information": self.local_information / self.max_information,
             "nearest_agreement": _compute_agreement(values, neighbors[:, :2]),
@@ -109,7 +107,9 @@ class SourceGeometry:
             "high_agreement": np.quantile(lifts, 0.85),
             "cluster_purity": _compute_explained_share(values, clusters),
             "impurity_spread": impurities.std(),
-            "cluster_cut": np.log(cut_share + EPSILON),
+            "cluster_cut": _compute_log_cut(clusters, neighbors),
+            "denoised_cut": _compute_log_cut(denoised, neighbors),
+            "denoised_purity": _compute_explained_share(denoised, clusters),
             "distance_growth": np.log(farthest / nearest).mean(),
             "norm_spread": np.log(np.linalg.norm(points, axis=1) + EPSILON).std(),
             "dimension": np.log((scatter.trace() ** 2 + 1) / (np.sum(scatter**2) + 1)),
@@ -125,6 +125,10 @@ def _compute_agreement(values: np.ndarray, neighbors: np.ndarray) -> float:
     centered = values - values.mean(axis=0)
     products = centered * centered[neighbors].mean(axis=1)
     return float(products.sum() / (np.square(centered).sum() + 1e-12))
+
+
+def _compute_log_cut(members: np.ndarray, neighbors: np.ndarray) -> float:
+    return math.log(max(1 - _compute_agreement(members, neighbors), 0) + EPSILON)
 
 
 def _compute_explained_share(points: np.ndarray, values: np.ndarray) -> float:
