@@ -21,7 +21,7 @@ from sklearn_evitram.transfer.partition._consensus import Candidates
 
 from .suite import NATURAL_SETS, SUITE
 
-RIDGE = 2e-4
+RIDGE = 3e-4
 # No fit partitions more rows.
 MAX_ROW_COUNT = 25_000
 

@@ -5,15 +5,15 @@ from typing import Any
 # fmt: off
 
 CLUSTER_COUNT: dict[str, Any] = (
-{'coefficients': {'separation': 3.931,
-                  'weakest': 0.9191,
-                  'next weakest': -1.098,
-                  'next split': 3.61,
-                  'entropy': 0.1125,
-                  'whitened': -1.695,
-                  'agreement': 1.147,
-                  'reproduced entropy': 1.713,
-                  'separated entropy': 2.012}}
+{'coefficients': {'separation': 3,
+                  'next weakest': -1.9,
+                  'next split': 1.3,
+                  'entropy': 0.4,
+                  'whitened': -1,
+                  'agreement': 0.3,
+                  'reproduced entropy': 0.3,
+                  'separated entropy': 0.8,
+                  'centrality': 1}}
 )
 
 GUIDED_PARTITION: dict[str, Any] = (

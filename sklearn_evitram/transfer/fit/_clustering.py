@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import clone
 
 from ..._utils.arrays import sample_rows, to_dense
@@ -14,6 +15,7 @@ from ...tables import to_host
 from ..encoding import (
     EncoderState,
     apply_metric,
+    find_outliers,
     make_outcome_metric,
     standardize_latent,
 )
@@ -36,8 +38,14 @@ from ._sample import Sample, compute_evidence_columns
 
 # Up to this size, the test against noise reads X itself: principal components would
 # hide that skewed or categorical columns are independent.
-MAX_TESTED_ROW_COUNT = 2000
+MAX_TESTED_ROW_COUNT = 1950
 MAX_TESTED_COLUMN_COUNT = 256
+# A rating scale is discrete. The share leaves out the nearly blank pixels of images.
+MAX_DISCRETE_VALUE_COUNT = 5
+MIN_DISCRETE_SHARE = 0.01
+# The nearest neighbors of a shorter document only share a rare term with it, so the
+# graph misleads, while the mean of a cluster does not.
+MIN_DOCUMENT_LENGTH = 30
 
 
 class Clustering(NamedTuple):
@@ -64,11 +72,14 @@ def make_problem(
     problem = Problem(
         sample, context.seed, standardize_latent(state, latent), start=start
     )
-    is_automatic = not settings.cluster_counts or settings.cluster_counts[0] == 1
-    if is_automatic and not nuisance and context.X.shape[1] <= MAX_TESTED_COLUMN_COUNT:
-        rows = sample.rows[~sample.is_isolated]
-        rows = rows[sample_rows(len(rows), MAX_TESTED_ROW_COUNT, context.seed)]
-        problem.columns = to_dense(to_host(context.X[rows]))
+    if context.X.shape[1] <= MAX_TESTED_COLUMN_COUNT:
+        columns = to_dense(
+            to_host(context.X[_sample_tested_rows(state, sample, context.seed)])
+        )
+        problem.columns = None if nuisance else columns
+        problem.is_discrete = _has_discrete_columns(columns)
+    elif _has_short_documents(context.X):
+        problem.kinds = ["k-means"]
     if not used:
         return problem
     indices = context.filter_roles(used, ["auto", "group", "label"])
@@ -88,8 +99,33 @@ def make_problem(
         problem.metric = make_outcome_metric(
             components, targets, settings.evidence_weight
         )
-        problem.kinds = ["k-means"]
+        problem.kinds, problem.min_count = ["k-means"], 2
     return problem
+
+
+def _sample_tested_rows(state: EncoderState, sample: Sample, seed: int) -> np.ndarray:
+    """Return rows for the test against noise, with some of any outlying cluster."""
+    is_outlying = find_outliers(state, sample.encoding.components)
+    rows = sample.rows[~is_outlying], sample.rows[is_outlying & ~sample.is_isolated]
+    sizes = MAX_TESTED_ROW_COUNT, MAX_TESTED_ROW_COUNT // 40
+    return np.concatenate(
+        [r[sample_rows(len(r), n, seed)] for r, n in zip(rows, sizes, strict=True)]
+    )
+
+
+def _has_short_documents(X: Any) -> bool:
+    return sparse.issparse(X) and np.median(np.diff(X.indptr)) < MIN_DOCUMENT_LENGTH
+
+
+def _has_discrete_columns(X: np.ndarray) -> bool:
+    """Return whether columns with few values hold a noticeable part of the variance."""
+    ordered = np.sort(X, axis=0).astype(np.float64)
+    ordered -= ordered[0]
+    ordered /= ordered.max() or 1
+    value_counts = 1 + np.count_nonzero(np.diff(ordered, axis=0), axis=0)
+    variances = ordered.var(axis=0)
+    discrete_variance = variances[value_counts <= MAX_DISCRETE_VALUE_COUNT].sum()
+    return bool(discrete_variance > MIN_DISCRETE_SHARE * variances.sum())
 
 
 def _read_outcome(context: FitContext, index: int, rows: np.ndarray) -> np.ndarray:

@@ -69,6 +69,8 @@ class Problem:
     start: np.ndarray | None = None  # Earlier labels, which win a near tie.
     metric: Metric | None = None  # None compares several.
     columns: np.ndarray | None = None  # Rows of X, for the test against noise.
+    min_count: int = 1
+    is_discrete: bool = False  # Whether X has categories, or other few-valued columns.
     kinds: Collection[str] = KINDS  # Of cluster; see `propose_partitions`.
 
     def select_rows(self, indices: np.ndarray) -> "Problem":
@@ -101,13 +103,16 @@ class Problem:
         components = to_numpy(self.sample.encoding.components)
         is_regular, weight = ~self.sample.is_isolated, float(self.latent is not None)
         metrics = [make_plain_metric(components[is_regular], weight)]
-        if components.shape[1] > 1:
+        # Whitening stretches a category, along which neighbors do not differ, and the
+        # clusters would then follow it. Within the levels of evidence it still helps.
+        is_continuous = components.shape[1] > 1 and not self.is_discrete
+        if is_continuous or (components.shape[1] > 1 and self.evidence is not None):
             evidence = None if self.evidence is None else self.evidence[is_regular]
             metrics.append(
                 make_partial_metric(components[is_regular], evidence, weight)
             )
         views = [self.build_view(m, n_clusters, i) for i, m in enumerate(metrics)]
-        if components.shape[1] > 1:
+        if is_continuous:
             graph = views[-1].graph
             pairs = graph.distinct_rows, graph.distinct_rows[graph.neighbors]
             metrics.append(make_local_metric(components, *pairs, is_regular, weight))
@@ -145,7 +150,7 @@ def _list_allowed_counts(problem: Problem, counts: Sequence[int] | None) -> np.n
     min_count = max(
         _count_evidence_groups(problem.evidence),
         constraints.min_cluster_count if constraints else 1,
-        1 + ("k-means" in problem.kinds),
+        problem.min_count,
     )
     max_count = _get_max_count(len(sample.rows))
     allowed = np.array(counts or range(1, max(max_count, min_count + 2) + 1))

@@ -16,7 +16,7 @@ from scipy.special import entr
 from ..._utils.arrays import make_indicator_matrix, renumber_labels
 from ._consensus import Candidates, compute_agreements
 from ._graph import Graph, aggregate_graph
-from ._mixture import MAX_DIMENSION, GaussianModel
+from ._mixture import MAX_DIMENSION, GaussianModel, refine_kmeans
 from ._sample_graph import SampleGraph
 from ._search import (
     BALANCED,
@@ -175,6 +175,8 @@ def propose_partitions(
             objectives=[objectives[kind] for kind in searched],
             start=None if start is None else view.graph.to_node_labels(start),
         )
+        if "k-means" in kinds and not view.graph.is_constrained:
+            solutions[-1] = refine_kmeans(view.points, solutions[-1][0]), 0
         for kind in mixtures:
             model = GaussianModel(view.points, is_tied=kind == "tied")
             solutions.append((model.refine_labels(solutions[0][0]), 0))

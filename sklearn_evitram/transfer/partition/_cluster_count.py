@@ -89,7 +89,6 @@ def _measure_chain(
     split = (np.diff(cut) / np.maximum(np.diff(entropy), 1e-3)).clip(0, 1)
     return partitions[:0:-1], {
         "separation": (escape + border).sum(axis=0)[:-1],
-        "weakest": weakest.sum(axis=0)[:-1],
         "next weakest": weakest.sum(axis=0)[1:],
         "next split": np.log(split + MIN_SPLIT_RATE).sum(axis=0),
         "entropy": entropy[:-1],
@@ -144,6 +143,7 @@ def propose_counts(
         "agreement": -np.log(1 + MIN_SPLIT_RATE - peers.mean(axis=1)),
         "reproduced entropy": -log_entropy
         * np.log(1 + MIN_SPLIT_RATE - peers[:, -3:].mean(axis=1)),
+        "centrality": 5 * agreements.mean(axis=1),
         "separated entropy": log_entropy * statistics["separation"] / 4,
     }
     return Candidates(labels, agreements, statistics, np.zeros(len(labels))), sizes

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._utils.arrays import make_indicator_matrix, renumber_labels
+from ..._utils.arrays import compute_group_means, make_indicator_matrix, renumber_labels
 
 # More dimensions would leave small clusters too few rows for their own covariances.
 MAX_DIMENSION = 16
@@ -12,6 +12,7 @@ MAX_DIMENSION = 16
 VARIANCE_FLOOR = 1e-3
 # The start is already a good partition, and later iterations move few rows.
 N_ITERATIONS = 10
+MAX_LLOYD_ITERATIONS = 30
 # Keeps float32 responsibilities away from the slow subnormal numbers.
 MIN_LOG_WEIGHT = -30
 
@@ -81,3 +82,14 @@ class GaussianModel:
             members /= members.sum(axis=0)
         refined = members.argmax(axis=0)
         return refined if len(np.unique(refined)) == len(members) else labels
+
+
+def refine_kmeans(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Run Lloyd's algorithm from `labels`, until it converges or would empty a cluster."""
+    for _ in range(MAX_LLOYD_ITERATIONS):
+        centers = compute_group_means(points, labels).astype(points.dtype)
+        nearest = (points @ centers.T - np.vecdot(centers, centers) / 2).argmax(axis=1)
+        if len(np.unique(nearest)) < len(centers) or (nearest == labels).all():
+            break
+        labels = nearest
+    return labels
