@@ -28,14 +28,15 @@ def encode_categories(
     categories: Sequence[Any] | None = None,
     extend: bool = False,
     keep_minus_one: bool = False,
+    allow_signs: bool = True,
 ) -> tuple[np.ndarray, list[Any]]:
     """Return the code of each row, `UNKNOWN` where it is missing, and the categories.
 
     Categories are numbered by first appearance, so the codes do not depend on their
     spelling. Given the `categories` of an earlier call, any other value is unknown,
     or is appended if `extend` is true. The value -1 is unknown unless `keep_minus_one`
-    is true, the dtype is categorical, or the only other value is 1. Error messages
-    refer to the column as `name`.
+    is true, the dtype is categorical, or the only other value is 1 and `allow_signs`
+    is true. Error messages refer to the column as `name`.
     """
     values, inverse = factorize(column, name)
     keys = [_get_category_key(value) for value in values]
@@ -49,7 +50,8 @@ def encode_categories(
     new = [value for value in unseen.values() if str(value).strip() not in MISSING_TEXT]
     if not has_categorical_dtype(column):
         new = _drop_ambiguous_missing_text(new, fitted, name)
-        if not keep_minus_one:
+        is_signs = allow_signs and not fitted and set(new) == {-1, 1}
+        if not (keep_minus_one or is_signs):
             new = _drop_minus_one(new, fitted, name)
         _check_not_fractional(new, name)
         _check_category_spelling(new, fitted, name)
@@ -87,8 +89,6 @@ def _drop_ambiguous_missing_text(new: list, fitted: list, name: str) -> list:
 
 
 def _drop_minus_one(new: list, fitted: list, name: str) -> list:
-    if not fitted and set(new) == {-1, 1}:
-        return new
     new = [value for value in new if value != -1]
     texts = {normalize_category(value) for value in new if isinstance(value, str)}
     if "-1" in texts and {*map(normalize_category, new + fitted)} != {"-1", "1"}:

@@ -77,7 +77,9 @@ def _fit_column(source: Source, column: Any) -> sparse.csr_array:
             source["categories"] = _compute_knots(values).tolist()
             return _interpolate_knots(values, source["categories"])
     source["kind"] = "categorical"
-    codes, categories = encode_categories(column, name=label)
+    # Constraints are usually partial, so -1 is unknown even beside 1 alone.
+    allow_signs = source["role"] not in ("label", *LINK_ROLES)
+    codes, categories = encode_categories(column, name=label, allow_signs=allow_signs)
     check_delimiter(source["name"], categories, label)
     table = make_indicator_matrix(codes, len(categories), np.float32)
     return _select_categories(source, table, categories)

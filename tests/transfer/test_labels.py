@@ -168,6 +168,13 @@ def test_degenerate_input_keeps_labels(X, labels):
     assert_allclose(model.predict_proba(X).sum(axis=1), 1)
 
 
+def test_minus_one_is_unlabeled_beside_label_one(trees):
+    X, y, _, _ = trees
+    labels = np.where(y == 1, hide_labels(y, 0.2), -1)
+    predicted = make_model().fit(X, evidence=labels).predict_label(X)
+    assert set(predicted) == {1, None}
+
+
 # predict_label
 
 
