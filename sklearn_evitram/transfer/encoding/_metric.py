@@ -23,7 +23,7 @@ LOCAL_SHRINKAGE = 0.02
 # Further neighbors are often of another class.
 LOCAL_NEIGHBOR_COUNT = 3
 # The deviation of a predicted outcome, beside components of total variance 1.
-OUTCOME_SCALE = 0.7
+OUTCOME_SCALE = 0.8
 # An outcome has its full weight from this gain, which noise almost never reaches.
 MIN_OUTCOME_GAIN = 20
 
@@ -144,10 +144,14 @@ def make_outcome_metric(
 def _fit_direction(components: np.ndarray, target: np.ndarray) -> np.ndarray:
     """Return ridge coefficients whose predictions have variance 1 if significant."""
     ridge = RidgeCV(len(target) * np.geomspace(1e-5, 1, 11))
-    ridge.fit(components.astype(np.float64), target)
+    # An outcome often depends on small components, so they are penalized less.
+    variances = components.var(axis=0, dtype=np.float64)
+    scales = (variances + PARTIAL_SHRINKAGE * variances.mean() + 1e-12) ** -0.25
+    scales /= math.sqrt(variances @ scales**2) or 1
+    ridge.fit(components * scales, target)
     gain = 1 + ridge.best_score_ / max(target.var(axis=0).mean(), 1e-12)
     # Twice the log-likelihood that the model gains on held-out rows.
     significance = np.clip(gain * len(target) / MIN_OUTCOME_GAIN, 0, 1)
-    coefficients = np.atleast_2d(ridge.coef_).T
+    coefficients = np.atleast_2d(ridge.coef_ * scales).T
     spread = math.sqrt((components @ coefficients).var(axis=0).sum())
     return coefficients * significance / (spread or 1)
