@@ -44,7 +44,7 @@ _EPSILON = 1e-9
 
 
 class NoiseModel(NamedTuple):
-    """The probabilities that each row is in each group; they sum to 0 for an outlier."""
+    """Each row's probability of each group; an outlier is in no basin."""
 
     basins: NDArray  # (n_rows, n_basins)
     # The mixture's components, or None if it fits the data, and they are the basins.

@@ -12,6 +12,8 @@ from sklearn.utils import get_tags
 
 from .._utils.pipeline import get_final_step, iter_pipeline_steps
 
+_EUCLIDEAN_OPTIONS = ("euclidean", "minkowski", "l2", "rbf", "nearest_neighbors")
+
 
 @dataclass
 class Candidate:
@@ -30,6 +32,21 @@ class Candidate:
     def is_clusterer(self) -> bool:
         """Whether the model labels rows and has no `agreement` method."""
         return not (hasattr(self.model, "agreement") or is_low_rank(self.model))
+
+    @property
+    def needs_matrix(self) -> bool:
+        """Whether this is a clusterer that cannot itself read or prepare a table."""
+        return (
+            self.is_clusterer
+            and self.model is self.estimator
+            and not is_pairwise(self.model)
+            and not hasattr(type(self.model), "column_report_")
+            # Any other distance, such as haversine or Jaccard, defines its own units.
+            and all(
+                getattr(self.model, name, "euclidean") in _EUCLIDEAN_OPTIONS
+                for name in ("metric", "affinity")
+            )
+        )
 
     def get_batch_key(self) -> tuple:
         """Return a key that is equal for candidates that can share preprocessing.

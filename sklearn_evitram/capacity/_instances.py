@@ -79,12 +79,12 @@ def _count_bits(memberships: NDArray) -> float:
     return float(entr(memberships.mean(axis=0)).sum() / np.log(2))
 
 
-def _get_test_points(features: Any, seed: int) -> NDArray:
-    """Return the features if `has_structure` can read them, or else their components."""
-    if not sparse.issparse(features) and np.shape(features)[1] <= MAX_COLUMN_COUNT:
-        points = check_array(features, dtype=np.float64, ensure_all_finite=False)
-        if np.isfinite(points).all():
-            return points
+def _get_test_points(features: Any, seed: int) -> Any:
+    """Return the features if `has_structure` can read them, else their components."""
+    points = check_array(features, accept_sparse="csr", ensure_all_finite=False)
+    is_readable = sparse.issparse(points) or points.shape[1] <= MAX_COLUMN_COUNT
+    if is_readable and np.isfinite(points.sum(dtype=float)):
+        return points
     return embed_rows(features, seed)[0]
 
 

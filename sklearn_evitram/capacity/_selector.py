@@ -6,9 +6,10 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
 from numpy.typing import NDArray
 from sklearn import get_config
-from sklearn.base import MetaEstimatorMixin
+from sklearn.base import MetaEstimatorMixin, OneToOneFeatureMixin
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.utils import Tags, check_random_state, check_scalar, get_tags
 from sklearn.utils.metadata_routing import (
@@ -23,6 +24,7 @@ from .._persistence import VersionedEstimator
 from .._utils.pipeline import clone_with_defaults, split_fit_params
 from .._utils.progress import report_fit
 from .._utils.validation import atomic_fit
+from ..tables import as_table, convert_input, fit_input
 from ._candidates import Candidate, get_declared_size, list_candidates
 from ._fit_and_score import Split, fit_preprocessing
 from ._initialization import Initializer
@@ -92,7 +94,8 @@ class ApproximationCapacitySelector(
     best_capacity_ : float
         Their mean capacity, in bits per object.
     best_estimator_ : estimator
-        The chosen candidate, fitted on all rows. Needs ``refit=True``.
+        The chosen candidate, fitted on all rows. Needs ``refit=True``. If X was
+        encoded, so is its input: predict with the selector.
     labels_ : ndarray of shape (n_samples,)
         Its cluster for each row, if it is a clusterer. Needs ``refit=True``.
     n_basins_ : int or None
@@ -129,6 +132,9 @@ class ApproximationCapacitySelector(
     ({'n_clusters': 4}, 2.0)
     """
 
+    # A fit on a table sets this to the state of its encoding.
+    _table_encoder: Any = None
+
     def __init__(
         self,
         estimator: Any,
@@ -158,7 +164,8 @@ class ApproximationCapacitySelector(
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            Anything that the estimator accepts.
+            Anything that the estimator accepts. For clusterers that are not in a
+            Pipeline, a DataFrame is first :ref:`encoded <tables>`.
         y : None
             Ignored.
         replicate : array-like of shape (n_samples, n_features), default=None
@@ -186,6 +193,11 @@ class ApproximationCapacitySelector(
         n_splits = max(self.n_splits, 2) if is_paired else self.n_splits
         rng = check_random_state(self.random_state)
         seed, *split_seeds = rng.randint(2**31 - 1, size=n_splits + 1).tolist()
+        self._table_encoder = None
+        if as_table(X) is not None and all(each.needs_matrix for each in candidates):
+            self._table_encoder, X = fit_input(self, X, seed)
+            if replicate is not None:
+                replicate = convert_input(self, self._table_encoder, replicate)
         splits = [Split(index, each, seed) for index, each in enumerate(split_seeds)]
         n_steps = len(candidates) * n_splits + 1
         with report_fit(self, n_steps, verbose=self.verbose, X=X) as progress:
@@ -414,7 +426,17 @@ class ApproximationCapacitySelector(
     def _call_best_estimator(self, method: str, X: Any, params: dict[str, Any]) -> Any:
         check_is_fitted(self, "best_estimator_")
         params = self._route_params(method, params)[self._best_source]
-        return getattr(self.best_estimator_, method)(X, **params)
+        call = getattr(self.best_estimator_, method)
+        if self._table_encoder is None or method == "inverse_transform":
+            return call(X, **params)
+        if method == "get_feature_names_out":
+            # Validates the names, which are not those of the encoded columns.
+            OneToOneFeatureMixin.get_feature_names_out(self, X)
+            return call()
+        output = call(convert_input(self, self._table_encoder, X), **params)
+        if is_pandas_dataframe(X) and is_pandas_dataframe(output):
+            output.index = X.index
+        return output
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -7,13 +7,15 @@ moments. Symmetric arrangements do not, and need a density valley.
 """
 
 from itertools import combinations_with_replacement
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special, stats
+from scipy import sparse, special, stats
+from sklearn.decomposition import PCA
 from sklearn.utils.extmath import randomized_svd
 
-from .._utils.arrays import find_distinct_rows, sample_rows
+from .._utils.arrays import find_distinct_rows, sample_rows, to_dense
 from ._basins import fit_noise_model
 
 # Size limits: the time is linear in the rows, and cubic in the components.
@@ -21,8 +23,11 @@ MAX_ROW_COUNT = 2000
 MAX_COLUMN_COUNT = 256
 COMPONENT_COUNT = 8
 MAX_BASIN_COUNT = 8
+SHUFFLE_COUNT = 6
 # The false positive rate of each moment test.
 SIGNIFICANCE_LEVEL = 0.01
+# Lower, because one test decides for a sparse matrix, and text exceeds it by far.
+SPARSE_SIGNIFICANCE_LEVEL = 0.001
 # A categorical column with this share of the total variance is itself the clustering.
 DOMINANT_VARIANCE_SHARE = 0.8
 # Fewer distinct rows that repeat are clusters; more are copies of a continuous sample.
@@ -31,12 +36,12 @@ MIN_CONTINUOUS_ROW_COUNT = 32
 MAX_TAIL_SHARE = 0.1
 
 
-def has_structure(points: NDArray, seed: int, *, test_valleys: bool = True) -> bool:
+def has_structure(points: Any, seed: int, *, test_valleys: bool = True) -> bool:
     """Test whether the rows of a matrix form more than one cluster.
 
     Parameters
     ----------
-    points : ndarray of shape (n_samples, n_features)
+    points : {ndarray, sparse matrix} of shape (n_samples, n_features)
         Finite values. Prefer the original columns to their principal components: a
         rotation hides that skewed or categorical columns are independent.
     seed : int
@@ -58,7 +63,11 @@ def has_structure(points: NDArray, seed: int, *, test_valleys: bool = True) -> b
     >>> has_structure(noise, 0), has_structure(np.r_[noise, noise + 9], 0)
     (False, True)
     """
-    points = np.asarray(points[sample_rows(len(points), MAX_ROW_COUNT, seed)], float)
+    points = sparse.csr_array(points) if sparse.issparse(points) else np.asarray(points)
+    points = points[sample_rows(points.shape[0], MAX_ROW_COUNT, seed)].astype(float)
+    if sparse.issparse(points) and min(points.shape) > MAX_COLUMN_COUNT and points.nnz:
+        return _has_correlated_columns(points, seed)
+    points = to_dense(points)
     distinct = points[find_distinct_rows(points)[0]]
     is_continuous = np.diff(np.sort(distinct, axis=0), axis=0).all(axis=0).any()
     if is_continuous and len(distinct) >= MIN_CONTINUOUS_ROW_COUNT:
@@ -85,6 +94,24 @@ def has_structure(points: NDArray, seed: int, *, test_valleys: bool = True) -> b
     if max(p_values) < SIGNIFICANCE_LEVEL:
         return True
     return test_valleys and _has_separate_basins(points, seed)
+
+
+def _has_correlated_columns(matrix: sparse.csr_array, seed: int) -> bool:
+    """Return whether leading components have more variance than with shuffled columns.
+
+    The components of independent sparse columns are skewed, so moments do not apply.
+    """
+    rng, entries, n_rows = np.random.default_rng(seed), matrix.tocoo(), matrix.shape[0]
+    variances = []
+    for max_shift in (1, *SHUFFLE_COUNT * [n_rows]):
+        shifts = rng.integers(max_shift, size=matrix.shape[1])[entries.col]
+        rows = (rng.permutation(n_rows)[entries.row] + shifts) % n_rows
+        shuffled = sparse.csr_array((entries.data, (rows, entries.col)), matrix.shape)
+        pca = PCA(COMPONENT_COUNT, random_state=seed).fit(shuffled)
+        variances.append(pca.explained_variance_.sum())
+    observed, *null = variances
+    limit = stats.t.isf(SPARSE_SIGNIFICANCE_LEVEL, len(null) - 1) * np.std(null, ddof=1)
+    return bool(observed - np.mean(null) > limit * np.sqrt(1 + 1 / len(null)))
 
 
 def _has_separate_basins(points: NDArray, seed: int) -> bool:

@@ -5,9 +5,10 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from narwhals.dependencies import is_into_dataframe
 from sklearn.base import OneToOneFeatureMixin, clone
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils import check_array, check_scalar
+from sklearn.utils import _safe_indexing, check_array, check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._persistence import VersionedEstimator
@@ -23,6 +24,7 @@ from ._encoders import (
 )
 from ._measure import Measure
 from ._redundancy import check_pair_count
+from ._table import needs_reading, read_table
 from ._targets import ROUTING_ADVICE, check_targets, encode_targets
 
 ARRAY_CHECKS = {"accept_sparse": ["csr", "csc"], "dtype": "numeric"}
@@ -135,7 +137,8 @@ class RelevanceScorer(SelectorMixin, VersionedEstimator):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The features, or whatever the encoder takes.
+            The features, which may be a :ref:`mixed table <tables>`, or whatever the
+            encoder takes.
         y : array-like of shape (n_samples,) or (n_samples, n_targets), default=None
             Class labels, -1 included; None and NaN are unknown. Scores against several
             columns are averaged.
@@ -155,7 +158,11 @@ default=None
                 "RelevanceScorer requires y to be passed, but the target y is None. "
                 "Give labels as y, or side labels as evidence=."
             )
-        if self.encoder is None:
+        table = read_table(X, measure.seed) if self.encoder is None else None
+        if table is not None:
+            validate_data(self, X, skip_check_array=True)
+            self.encoder_, features = None, table.values
+        elif self.encoder is None:
             self.encoder_, features = None, validate_data(self, X, **ARRAY_CHECKS)
         else:
             validate_data(self, X, skip_check_array=True)
@@ -166,7 +173,14 @@ default=None
         check_targets(targets, "evidence" if y is None else "y")
         n_selected = self._count_selected(features.shape[1])
 
-        self.scores_, self.joint_relevance_ = measure.score_features(features, targets)
+        # Mutual information does not depend on the order of a category's codes.
+        if table is None or self.method == "mutual_info":
+            scores, self.joint_relevance_ = measure.score_features(features, targets)
+        else:
+            expanded, starts = table.expand_categories()
+            scores, self.joint_relevance_ = measure.score_features(expanded, targets)
+            scores = np.maximum.reduceat(scores, starts)
+        self.scores_ = scores
         self.relevance_ = float(self.scores_.mean())
         if self.penalize_redundancy:
             order = measure.order_by_mrmr(features, targets, self.scores_, n_selected)
@@ -225,11 +239,16 @@ default=None
         Returns
         -------
         {ndarray, sparse matrix} of shape (n_samples, n_selected)
-            The selected features, in their original order.
+            The selected features, in their original order. A DataFrame with mixed
+            types or missing values gives a DataFrame.
         """
         check_is_fitted(self)
         if self.encoder_ is None:
-            return super().transform(X)
+            if not (is_into_dataframe(X) and needs_reading(X)):
+                return super().transform(X)
+            # An array would lose the dtypes, which the next step needs.
+            validate_data(self, X, reset=False, skip_check_array=True)
+            return _safe_indexing(X, self.get_support(indices=True), axis=1)
         if not checks_feature_names(self.encoder_):
             validate_data(self, X, reset=False, skip_check_array=True)
         return _encode_and_validate(self.encoder_, X)[:, self.get_support(indices=True)]
@@ -314,6 +333,7 @@ default=None
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.encoder is None
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 

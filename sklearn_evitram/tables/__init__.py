@@ -14,7 +14,9 @@ from ._encoder import (
     build_column_report,
     decode_table,
     get_columns,
+    is_numeric_frame,
     to_float_array,
+    to_table,
 )
 from ._input import convert_input, fit_input, read_training_input, to_host
 
@@ -31,8 +33,10 @@ __all__ = [
     "get_columns",
     "infer_column",
     "is_identifier",
+    "is_numeric_frame",
     "read_column",
     "read_training_input",
     "to_float_array",
     "to_host",
+    "to_table",
 ]

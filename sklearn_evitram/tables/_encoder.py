@@ -56,7 +56,7 @@ def fit_table_encoder(X: Any, seed: int) -> TableState | None:
     n_samples, n_columns = table.shape
     size = np.clip(MAX_DENSE_VALUES // n_columns, MIN_FIT_ROW_COUNT, MAX_FIT_ROW_COUNT)
     sample = table[sample_rows(n_samples, size, seed)]
-    is_frame, is_numeric = isinstance(table, nw.DataFrame), _is_numeric_frame(table)
+    is_frame, is_numeric = isinstance(table, nw.DataFrame), is_numeric_frame(table)
     sampled_columns = get_columns(sample)
     columns = [infer_column(*item, n_samples) for item in sampled_columns.items()]
     is_mixed = not is_numeric and not all(
@@ -140,7 +140,7 @@ def encode_table(state: TableState, X: Any) -> tuple[np.ndarray, np.ndarray]:
     width = len(state["imputer"]["center"]) if pca is None else pca.n_components_
     matrix = np.empty((len(table), width), state["dtype"])
     is_empty = np.empty(len(table), dtype=bool)
-    is_numeric = not state["is_mixed"] and _is_numeric_frame(table)
+    is_numeric = not state["is_mixed"] and is_numeric_frame(table)
     for batch in gen_batches(len(table), _get_batch_size(state)):
         values = _read_used_columns(state, table[batch], is_numeric)
         if state["scaling"]:
@@ -271,7 +271,8 @@ def get_columns(table: Any) -> dict[Any, Any]:
     return dict(enumerate(table.T))
 
 
-def _is_numeric_frame(table: Any) -> bool:
+def is_numeric_frame(table: Any) -> bool:
+    """Return whether a result of `as_table` has only numeric and boolean dtypes."""
     return isinstance(table, nw.DataFrame) and all(
         dtype.is_numeric() or dtype == nw.Boolean for dtype in table.schema.dtypes()
     )
