@@ -29,7 +29,7 @@ from ..labeling import (
     standardize_points,
 )
 from ..numerics import to_numpy
-from ..partition import Partition
+from ..partition import Partition, compute_stability
 from ._clustering import Clustering, fit_model
 from ._context import FitContext
 from ._links import train_on_clusters, transfer_links
@@ -40,6 +40,9 @@ from ._transfer import transfer_evidence
 # The label model reads this many labeled rows, and as many that are drawn from all.
 MAX_ROW_COUNT = 10_000
 REPLICATE_COUNT = 3
+# Two seeds agree more often than either is right. Draws from these powers of the
+# probabilities differ as much as seeds do: in a labeled cluster and a discovered one.
+STABILITY_EXPONENTS = (8, 3)
 
 
 def transfer_labels(
@@ -80,6 +83,13 @@ def transfer_labels(
     subset = replace(sample, rows=row_indices)
     state = state | {"metric": metric}
     result = fit_model(context, state, nuisance, subset, used, partition, label_model)
+    is_discovered = labels > rows.labels.max()
+    exponents = np.take(STABILITY_EXPONENTS, is_discovered)[:, None]
+    result.model["stability"] = compute_stability(
+        result.labels[row_indices],
+        _draw_labels(probabilities**exponents, context.seed),
+        len(result.model["cluster_ids"]),
+    )
     return result._replace(sample=reference.sample)
 
 

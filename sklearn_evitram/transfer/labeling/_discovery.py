@@ -159,7 +159,7 @@ def discover_classes(
         overlaps = total[:, n_classes:].T @ probabilities[:, n_classes:]
         matches = n_classes + linear_sum_assignment(overlaps, maximize=True)[1]
         total += probabilities[:, np.r_[:n_classes, matches]]
-    result = diffuse_probabilities((graph + transitions) / 2, total / 3, labels, 3)
+    result = diffuse_probabilities((graph + transitions) / 2, total / 3, labels, 5)
     return _restore_clusters(blend_clusters(rows, result)[0], labels)
 
 
