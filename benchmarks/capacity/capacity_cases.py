@@ -3,16 +3,19 @@
 import warnings
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.cluster import AgglomerativeClustering, KMeans, SpectralClustering
-from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics import adjusted_rand_score, silhouette_score
 from sklearn.mixture import GaussianMixture
 
 import sklearn_evitram as evitram
+from sklearn_evitram.capacity import has_structure
 from sklearn_evitram.capacity._basins import fit_noise_model
+from sklearn_evitram.tables import fit_input
 
 from .. import suite
 from ..common import Results, format_seed_table, make_parser
+from ..corpus.sets import iter_development_sets
 from . import problems
 from .baselines import fit_kmeans, fit_selector
 
@@ -58,8 +61,10 @@ def run_structureless(results, args):
         if not results.has(kind=kind, index=index):
             selector = fit_selector(X, range(1, 9), refit=False)
             k = selector.best_params_["n_clusters"]
-            results.add(kind=kind, index=index, selector=k, basins=selector.n_basins_)
-    frame = results.to_frame().set_index("kind")[["selector", "basins"]] == 1
+            results.add(
+                kind=kind, index=index, selector=k, test=1 + has_structure(X, 0)
+            )
+    frame = results.to_frame().set_index("kind")[["selector", "test"]] == 1
     return frame.assign(total=1).groupby("kind").sum()
 
 
@@ -129,6 +134,39 @@ def run_suite(results, args):
     return results.to_frame().groupby(["name", "classes"]).agg(summary)
 
 
+def run_corpus(results, args):
+    """The corpus as it is read, with k up to 15, beside other rules for k-means."""
+    for data in iter_development_sets(args.data_dir, ["corpus"]):
+        for seed in range(args.seeds):
+            if results.has(set=data.name, seed=seed):
+                continue
+            selector = fit_selector(data.X, range(1, 16), seed)
+            _, X = fit_input(BaseEstimator(), data.X, seed)
+            labels = {k: fit_kmeans(X, k, 1, seed).labels_ for k in range(2, 16)}
+            by_silhouette = max(
+                labels.values(),
+                key=lambda each: silhouette_score(
+                    X, each, sample_size=500, random_state=seed
+                ),
+            )
+            results.add(
+                set=data.name,
+                seed=seed,
+                selector=adjusted_rand_score(data.y, selector.labels_),
+                silhouette=adjusted_rand_score(data.y, by_silhouette),
+                true_k=adjusted_rand_score(data.y, labels[min(data.n_classes, 15)]),
+                is_one_cluster=selector.best_params_["n_clusters"] == 1,
+            )
+    return (
+        results.to_frame()
+        .drop(columns="set")
+        .groupby("seed")
+        .mean()
+        .round(3)
+        .to_string()
+    )
+
+
 def run_yeast(results, args):
     """The three relational costs on Spellman's genes, with k from 1 to 12."""
     with np.load(args.data_dir / "yeast_spellman.npz") as file:
@@ -163,6 +201,7 @@ def run_yeast(results, args):
 CASES = {
     "costs": run_costs,
     "structureless": run_structureless,
+    "corpus": run_corpus,
     "suite": run_suite,
     "mixture": run_mixture,
     "yeast": run_yeast,

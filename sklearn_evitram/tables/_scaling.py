@@ -20,8 +20,7 @@ CATEGORY_DISTANCE = 0.5**0.5
 MAX_CATEGORICAL_COUNT = 8
 # Values are clipped one range beyond this quantile, so a typo cannot set the scale.
 CLIP_QUANTILE = 0.01
-# The Gaussian log-likelihood per row that a logarithm must gain. Symmetric clusters of
-# unequal size gain less.
+# The Gaussian log-likelihood per row that a logarithm must gain; mild skew gains less.
 MIN_LOG_GAIN = 0.1
 
 

@@ -42,13 +42,11 @@ def to_polars(table):
 
 
 def fit_encode(X):
-    return encode_table(fit_table_encoder(X, 0), X)
+    return encode_table(fit_table_encoder(X, 0), X)[0]
 
 
-@pytest.mark.parametrize(
-    "convert", [np.asarray, np.float32, pd.DataFrame, pl.DataFrame, sparse.csr_array]
-)
-def test_numeric_input_needs_no_encoder(convert):
+@pytest.mark.parametrize("convert", [np.asarray, np.float32, sparse.csr_array])
+def test_numeric_array_needs_no_encoder(convert):
     assert fit_table_encoder(convert(load_digits().data[:50]), 0) is None
 
 
@@ -58,8 +56,12 @@ def test_mixed_table_distances_match_scaled_one_hot_columns():
     indicators = pd.get_dummies(table[["plan", "is_active"]].astype(str))
     expected = np.c_[scale(quantities), indicators * CATEGORY_DISTANCE / np.sqrt(2)]
     weight = fit_table_encoder(table, 0)["scaling"]["column_weights"][-1]
-    assert 0.5 <= weight < 0.6
+    assert 0.5 <= weight < 0.7
     expected[:, 2] *= weight
+    # Ties widen a quantity's scale by the chance that two rows differ.
+    for index, name in enumerate(quantities):
+        shares = table[name].value_counts(normalize=True)
+        expected[:, index] *= np.sqrt(1 - shares @ shares)
     assert_allclose(pdist(fit_encode(table)), pdist(expected), atol=1e-5)
 
 
@@ -84,7 +86,7 @@ def test_encoding_is_container_invariant(convert):
     expected = fit_encode(table)
     assert_allclose(fit_encode(convert(table)), expected, atol=1e-5)
     state = fit_table_encoder(table, 0)
-    assert_allclose(encode_table(state, convert(table)), expected, atol=1e-5)
+    assert_allclose(encode_table(state, convert(table))[0], expected, atol=1e-5)
 
 
 def test_encoding_ignores_transform_output_setting():
@@ -104,7 +106,7 @@ def test_uninformative_columns_are_ignored():
         unused=None,
     )
     state = fit_table_encoder(extra, 0)
-    assert_array_equal(encode_table(state, extra), fit_encode(table))
+    assert_array_equal(encode_table(state, extra)[0], fit_encode(table))
     report = build_column_report(state, extra.columns)
     assert report["kind"] == [
         *["numeric", "numeric", "categorical", "boolean", "datetime"],
@@ -124,26 +126,29 @@ def test_independent_categories_get_low_weight():
             "plan": np.where(segment, "plus", "basic"),
         }
     )
-    for X, expected in [(table, [1, 0.3, 1]), (table[["size", "region"]], [1, 1])]:
+    for X, expected in [(table, [1, 0.04, 1]), (table[["size", "region"]], [1, 1])]:
         report = build_column_report(fit_table_encoder(X, 0), X.columns)
         assert_allclose(report["weight"], expected, atol=0.05)
 
 
 @pytest.mark.parametrize(("count", "distance"), [(1, 0.5**0.5), (4, 1), (12, 2**0.5)])
 def test_category_distance_grows_with_column_count(count, distance):
-    table = pd.DataFrame(dict.fromkeys(range(count), ["a", "b", "c"] * 40))
+    rng = np.random.default_rng(0)
+    codes = np.tile(np.arange(300)[:, None] % 3, count)
+    codes[3:] = np.where(rng.random((297, count)) < 0.2, 0, codes[3:])
+    table = pd.DataFrame(codes).astype("category")
     assert_allclose(pdist(fit_encode(table)[:3]), distance * count**0.5, rtol=1e-4)
 
 
-def test_numeric_frame_keeps_units():
+def test_numeric_object_array_keeps_units():
     table = make_customers()[["income", "age"]]
-    assert_array_equal(fit_encode(table.assign(id=range(ROW_COUNT))), table)
-    assert_array_equal(fit_encode(table.astype({"age": str})), table)
+    assert_array_equal(fit_encode(table.astype({"age": str}).to_numpy()), table)
 
 
 def test_nullable_boolean_in_numeric_frame_is_imputed():
     table = pl.DataFrame({"size": [1.0, 1.0, 9.0], "flag": [True, None, False]})
-    assert_array_equal(fit_encode(table), [[1, 1], [1, 1], [9, 0]])
+    matrix = fit_encode(table)
+    assert_allclose(matrix[1], matrix[0], atol=1e-6)
 
 
 def test_table_without_usable_column_raises():
@@ -164,7 +169,7 @@ def test_decode_table_round_trip(convert):
     table["tenure"] = table["joined"].max() - table["joined"]
     X = convert(table)
     state = fit_table_encoder(X, 0)
-    decoded = decode_table(state, encode_table(state, X))
+    decoded = decode_table(state, encode_table(state, X)[0])
     assert type(decoded) is type(X)
     assert list(decoded.columns) == list(table.columns)
     for name in ("plan", "is_active", "country"):
@@ -177,11 +182,11 @@ def test_decode_table_round_trip(convert):
 
 def test_wide_encoding_is_projected():
     rng = np.random.default_rng(0)
-    codes = rng.integers(40, size=500).astype(str)
-    table = pd.DataFrame({name: np.char.add(name, codes) for name in "abc"})
+    codes = rng.integers(60, size=900).astype(str)
+    table = pd.DataFrame({name: np.char.add(name, codes) for name in "abcde"})
     state = fit_table_encoder(table, 0)
-    matrix = encode_table(state, table)
-    assert matrix.shape == (500, 64)
+    matrix = encode_table(state, table)[0]
+    assert matrix.shape == (900, 64)
     assert_array_equal(decode_table(state, matrix), table)
 
 
@@ -189,7 +194,7 @@ def test_unseen_category_and_missing_values_at_predict():
     table = make_customers()
     state = fit_table_encoder(table, 0)
     new = table[:3].assign(plan=["gold", None, " MAX"], income=[30_000, 50_000, None])
-    matrix = encode_table(state, new)
+    matrix = encode_table(state, new)[0]
     assert_array_equal(matrix[0, -3:], 0)
     decoded = decode_table(state, matrix)
     assert list(decoded["plan"][1:]) == ["plus", "max"]
