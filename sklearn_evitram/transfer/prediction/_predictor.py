@@ -167,9 +167,13 @@ class Predictor:
                 return self._compute_logits(encoding, tables).argmax(axis=1)
             return assigner["estimator"].predict(to_numpy(encoding.latent.double()))
 
-        labels = self.map_rows(select_cluster, dtype=np.intp)
         if constrained := self._apply_constraints():
+            labels = np.full(self.X.shape[0], -1, np.intp)
             labels[constrained[0]] = constrained[1].argmax(axis=1)
+            if len(rows := np.flatnonzero(labels < 0)):
+                labels[rows] = self.map_rows(select_cluster, rows)
+        else:
+            labels = self.map_rows(select_cluster, dtype=np.intp)
         return np.append(self.model["cluster_ids"], -1)[labels]
 
     def predict_proba(self) -> np.ndarray:
