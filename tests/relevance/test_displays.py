@@ -14,6 +14,7 @@ from sklearn.decomposition import PCA
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler
+from skorch.callbacks import Callback
 
 from sklearn_evitram import EvidenceTransferClusterer, RelevanceScorer
 from sklearn_evitram.plotting import (
@@ -68,6 +69,8 @@ def test_tradeoff_curve_increases_with_weight(curve):
 def test_tradeoff_curve_matches_separate_fit(pipeline, curve):
     train, test = train_test_split(np.arange(len(X)), random_state=0)
     model = clone(pipeline)
+    # With any callback, the optimizer updates tensor by tensor, and rounds differently.
+    model[-1].set_params(net_params={"callbacks": [Callback()]})
     model.fit(X[train], evidencetransferclusterer__evidence=EVIDENCE[train])
     expected = SCORER(model, X[test], EVIDENCE[test])
     assert curve.relevance[2] == pytest.approx(expected, rel=1e-3)

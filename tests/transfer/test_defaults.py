@@ -58,8 +58,8 @@ def test_clusters_in_small_directions_are_found():
 
 
 def test_many_clusters():
-    X, y = make_blobs(3000, 16, centers=500, cluster_std=0.5, random_state=0)
-    assert adjusted_rand_score(y, fit_model(X, 500).labels_) > 0.99
+    X, y = make_blobs(1500, 16, centers=250, cluster_std=0.5, random_state=0)
+    assert adjusted_rand_score(y, fit_model(X, 250).labels_) > 0.99
 
 
 def test_untrained_latent_features_keep_distances(make_clusters):

@@ -14,7 +14,6 @@ from ._kernels import count_shared_pairs
 MIN_WEIGHT = 0.003
 # The number of simulated repetitions of a fit.
 REPLICATE_COUNT = 6
-NOISE_SCALE = 1.5
 
 
 class Partition(NamedTuple):
@@ -83,12 +82,14 @@ def combine_candidates(
 
     Unless `is_voted`, each is one of the candidates, and so keeps their constraints.
     """
-    noise = np.random.default_rng(seed).normal(size=(REPLICATE_COUNT, len(weights)))
+    rng, shape = np.random.default_rng(seed), (REPLICATE_COUNT, len(weights))
+    # Another seed misses about half of the candidates, and scores the rest differently.
+    factors = rng.lognormal(size=shape) * rng.choice([1e-12, 1], shape)
     labels, *replicates = (
         compute_consensus(candidates, each / each.sum())
         if is_voted
         else candidates.labels[candidates.find_medoid(each)]
-        for each in [weights, *(weights * np.exp(NOISE_SCALE * noise))]
+        for each in [weights, *(weights * factors)]
     )
     return Partition(labels, np.array(replicates))
 
