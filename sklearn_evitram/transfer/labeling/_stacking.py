@@ -28,7 +28,9 @@ from ._smoothing import (
     smooth_probabilities,
 )
 
+# Size limits of a kernel matrix, whose cost is quadratic in the landmarks.
 MAX_LANDMARK_COUNT = 1000
+MAX_KERNEL_VALUE_COUNT = 6_000_000
 # Wider data are embeddings or images, whose single columns mean little to a tree.
 MAX_FOREST_WIDTH = 300
 FOLD_COUNT = 5
@@ -130,7 +132,8 @@ def fit_label_model(
     known = np.flatnonzero(rows.labels >= 0)
     labels, n_classes = rows.labels[known], rows.labels.max() + 1
     order, ranks = shuffle_by_class(labels, seed)
-    landmarks = order[np.argsort(ranks, kind="stable")[:MAX_LANDMARK_COUNT]]
+    landmark_count = min(MAX_LANDMARK_COUNT, MAX_KERNEL_VALUE_COUNT // len(known))
+    landmarks = order[np.argsort(ranks, kind="stable")[:landmark_count]]
     # The only row of a class cannot be predicted from the others.
     order = order[np.bincount(labels)[labels[order]] > 1]
     fold_count = max(FOLD_COUNT, len(order) // MAX_HELD_OUT_COUNT)
