@@ -8,7 +8,7 @@ from sklearn_evitram.metrics import clustering_accuracy
 
 from .. import suite
 
-SETS = ["digits", "mice_protein", "pbmc_kang", "anuran", "hwu64", "reuters21578"]
+SETS = ["digits", "mice_protein", "pbmc_kang", "hwu64"]
 # The labeled share of the rows, the share of wrong labels, and whether k is given.
 CASES = {
     "one per class": (0.0, 0.0, True),

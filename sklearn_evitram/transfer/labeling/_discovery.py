@@ -54,7 +54,7 @@ def find_unlabeled_regions(
     """
     is_labeled = rows.labels >= 0
     rates = compute_group_means(is_labeled[:, None], strata)[strata, 0]
-    cell_count = np.clip(is_labeled.sum() // LABELS_PER_CELL, 1, MAX_CELL_COUNT)
+    cell_count = min(int(is_labeled.sum()) // LABELS_PER_CELL or 1, MAX_CELL_COUNT)
     centers = compute_kmeans(torch.from_numpy(rows.features), cell_count, seed)[0]
     cells = compute_squared_distances(rows.features, centers.numpy()).argmin(axis=1)
     is_scarce = np.zeros(len(cells), bool)

@@ -198,7 +198,7 @@ def fit_label_model(
     weights = compute_weights([e.held_out for e in estimates], labels[validation])
     weights *= weights >= MIN_WEIGHT
     weights /= weights.sum()
-    mixture = sum(w * e.final for w, e in zip(weights, estimates, strict=True))
+    mixture = np.tensordot(weights.astype(np.float32), [e.final for e in estimates], 1)
     probabilities, cluster_weight = blend_clusters(rows, mixture)
     weights *= 1 - cluster_weight
     forest_weight = 0.0 if forest is None else float(weights[-1])
