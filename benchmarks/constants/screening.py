@@ -41,7 +41,7 @@ GAUSSIAN_CASE_COUNT = 8
 MIN_WEIGHT = 0.15
 # The cases hold more other sources than groupings, and few natural ones.
 GROUPING_WEIGHT, NATURAL_WEIGHT = 1.5, 6
-HIDDEN_WIDTH, L2_PENALTY = 28, 20
+HIDDEN_WIDTH, L2_PENALTY = 24, 25
 
 
 def compute_components(X, seed):

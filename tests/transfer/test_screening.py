@@ -111,8 +111,16 @@ def test_reason_follows_probabilities(probabilities, coarseness, reason, is_used
         "output_bias": np.log(probabilities),
     }
     confidence = probabilities[0] if is_used else 1 - probabilities[0]
-    result = classify_source({"coarseness": coarseness}, model)
+    result = classify_source({"coarseness": coarseness, "equal_counts": 0}, model)
     assert result == (reason, is_used, pytest.approx(confidence))
+
+
+def test_possible_classes_are_never_called_a_batch():
+    """Four people under four lights: either factor can be the four classes."""
+    person, light = np.divmod(np.arange(480) % 16, 4)
+    centers = np.hstack([5 * np.eye(4)[person], 12 * np.eye(4)[light]])
+    X = np.random.default_rng(0).normal(centers)
+    assert assess_codes(X, person, 4).reason == UNCERTAIN
 
 
 def test_report_gives_kind_and_confidence(make_model, make_clusters):

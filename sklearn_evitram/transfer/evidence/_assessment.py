@@ -85,7 +85,9 @@ def classify_source(statistics: Any, model: dict[str, Any]) -> tuple[str, bool, 
     grouping, batch, crossed = softmax(logits + model["output_bias"])
     confidence = float(max(grouping, 1 - grouping))
     is_batch = batch > max(grouping, crossed)
-    if confidence < (MIN_BATCH_CONFIDENCE if is_batch else MIN_CONFIDENCE):
+    # With about as many levels as requested clusters, they can be the user's classes.
+    is_ambiguous = confidence < MIN_BATCH_CONFIDENCE or statistics["equal_counts"] > 0.9
+    if confidence < MIN_CONFIDENCE or (is_batch and is_ambiguous):
         reason = UNCERTAIN
     elif grouping > 0.5:
         reason = SUPPORTED
