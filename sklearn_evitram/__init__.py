@@ -13,7 +13,7 @@ from .models import (
 from .relevance import RelevanceScorer
 from .transfer import ClusterReport, EvidenceTransferClusterer, describe_clusters
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "ApproximateRanker",

@@ -109,7 +109,7 @@ def make_local_metric(
     is_regular: np.ndarray,
     latent_weight: float,
 ) -> Metric:
-    """Return the metric that whitens the steps from `rows` to their nearest `neighbors`.
+    """Return the metric that whitens the steps from `rows` to nearest `neighbors`.
 
     Neighbors mostly share a class, so the directions in which they differ, such as the
     lighting of a face, shrink.

@@ -138,7 +138,7 @@ def solve_problem(problem: Problem, counts: Sequence[int] | None) -> Solution:
 
 
 def _get_max_count(n_rows: int) -> int:
-    """Return the largest automatic count: a cluster has 8 rows, or 5 in a small table."""
+    """Return the largest automatic count: 8 rows per cluster, or 5 in a small table."""
     return min(max(n_rows // 8, min(n_rows // 5, 25)), MAX_CLUSTER_COUNT)
 
 

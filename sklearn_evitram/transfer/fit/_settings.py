@@ -80,8 +80,8 @@ def _list_cluster_counts(n_clusters: Any) -> list[int] | None:
         check_scalar(count, "n_clusters", Integral, min_val=1)
         if count > MAX_CLUSTER_COUNT:
             raise ValueError(
-                f"n_clusters={n_clusters} exceeds the limit of {MAX_CLUSTER_COUNT}. Fit "
-                "fewer clusters, then fit the rows of each one on their own."
+                f"n_clusters={n_clusters} exceeds the limit of {MAX_CLUSTER_COUNT}. "
+                "Fit fewer clusters, then fit the rows of each one on their own."
             )
     return sorted(set(map(int, counts)))
 

@@ -36,7 +36,7 @@ KINDS = ("compact", "balanced", "unequal", "isolated", "tied", "full")
 MAX_RESPONSIBILITY_COUNT = 2**21
 # A violated constraint outweighs any difference of the fitted score.
 CONSTRAINT_WEIGHT = 1e3
-# For each cluster of one row, which raises every statistic by leaving two others merged.
+# For each cluster of one row, which raises the statistics by merging two others.
 SINGLETON_PENALTY = 2
 
 
@@ -132,7 +132,7 @@ def propose_partitions(
 ) -> tuple[Candidates, np.ndarray, np.ndarray]:
     """Return partitions into `n_clusters`, and each one's view index and kind.
 
-    Each view's two graphs are searched for each of `kinds`, which can include "k-means".
+    Each view's two graphs are searched for `kinds`, which can include "k-means".
     The rows outside `is_regular` are outliers. `start` holds earlier labels.
     """
     objectives = {

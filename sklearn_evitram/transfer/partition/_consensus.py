@@ -97,7 +97,7 @@ def combine_candidates(
 def compute_stability(
     labels: np.ndarray, replicates: np.ndarray, n_clusters: int
 ) -> np.ndarray:
-    """Return each cluster's mean Jaccard overlap with its best match in `replicates`."""
+    """Return each cluster's mean Jaccard overlap with its match in `replicates`."""
     members = make_indicator_matrix(labels, n_clusters).T
     sizes = members.sum(axis=1)
     total = np.zeros(len(sizes))

@@ -85,7 +85,7 @@ class GaussianModel:
 
 
 def refine_kmeans(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Run Lloyd's algorithm from `labels`, until it converges or would empty a cluster."""
+    """Run Lloyd's algorithm from `labels`, and stop before a cluster is empty."""
     for _ in range(MAX_LLOYD_ITERATIONS):
         centers = compute_group_means(points, labels).astype(points.dtype)
         nearest = (points @ centers.T - np.vecdot(centers, centers) / 2).argmax(axis=1)
