@@ -22,6 +22,9 @@ MAX_CATEGORICAL_COUNT = 8
 CLIP_QUANTILE = 0.01
 # The Gaussian log-likelihood per row that a logarithm must gain; mild skew gains less.
 MIN_LOG_GAIN = 0.1
+# The central 80% of the values must be skewed too: its upper half is this much wider.
+# Otherwise the tail is a small distant cluster, which a logarithm would draw in.
+MIN_CENTRAL_SKEW = 1.3
 
 
 def fit_scaling(
@@ -86,6 +89,9 @@ def _fit_logarithm(known: np.ndarray) -> tuple[float, float]:
 
     The unit is 0 if the values are about as Gaussian without a logarithm.
     """
+    low, median, high = np.quantile(known, [0.1, 0.5, 0.9])
+    if high - median < MIN_CENTRAL_SKEW * (median - low):
+        return 0.0, 0.0
     clipped = known.clip(*_compute_bounds(known))
     origin = clipped.min()
     excess = clipped - origin

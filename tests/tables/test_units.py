@@ -75,6 +75,11 @@ def test_skewed_amount_gets_logarithm_and_decodes():
     assert_allclose(decode_table(state, matrix), table, rtol=1e-4, atol=1e-4)
 
 
+def test_small_distant_cluster_is_not_skew():
+    values = np.random.default_rng(0).normal(100 * (np.arange(300) < 12))
+    assert get_report(make_table(size=values))["encoding"]["size"] == "standardized"
+
+
 @pytest.mark.parametrize("placeholders", [[999], [-99], [998, 999], [-999, 9999]])
 def test_placeholders_are_missing_values(placeholders):
     table, expected = make_table(), make_table()
