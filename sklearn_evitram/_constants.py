@@ -17,29 +17,35 @@ CLUSTER_COUNT: dict[str, Any] = (
 )
 
 GUIDED_PARTITION: dict[str, Any] = (
-{'coefficients': {'separation': 2.9,
-                  'likelihood': 5,
-                  'residual': 0.3,
-                  'entropy': -1.1,
-                  'balance': -0.7,
-                  'whitened': 0.4,
-                  'agreement': -2,
-                  'isolated': -1}}
+{'coefficients': {'separation': 3.065,
+                  'likelihood': 2.525,
+                  'residual': 0.02945,
+                  'entropy': -1.03,
+                  'balance': -0.5778,
+                  'whitened': 0.8569,
+                  'agreement': -0.7541,
+                  'compact': 0.1649,
+                  'balanced': 0.6267,
+                  'unequal': 0.1685,
+                  'isolated': 0.3031,
+                  'tied': -0.4885,
+                  'full': -0.7748}}
 )
 
 PARTITION: dict[str, Any] = (
-{'coefficients': {'separation': 2.6,
-                  'likelihood': 3.6,
-                  'residual': 0.8,
-                  'entropy': -0.5,
-                  'whitened': -1.6,
-                  'agreement': 1.5,
-                  'compact': -0.9,
-                  'balanced': 0.2,
-                  'unequal': 1.0,
-                  'isolated': -2.2,
-                  'tied': 1.8,
-                  'full': 0.1}}
+{'coefficients': {'separation': 2.217,
+                  'likelihood': 3.855,
+                  'residual': 0.1389,
+                  'entropy': -0.211,
+                  'balance': -0.186,
+                  'whitened': -1.121,
+                  'agreement': 0.659,
+                  'compact': -0.287,
+                  'balanced': 0.04685,
+                  'unequal': 0.6389,
+                  'isolated': -1.176,
+                  'tied': 0.7167,
+                  'full': 0.06027}}
 )
 
 SCREENING: dict[str, Any] = (
