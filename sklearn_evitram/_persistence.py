@@ -209,6 +209,8 @@ def _migrate_nuisance(model: State) -> State:
         "offsets": offsets,
         "whitening": 10**0.5 * identity,
         "gain": 0 * identity,
+        "residual": np.inf,
+        "excess_residuals": np.zeros(len(offsets)),
     }
 
 

@@ -14,6 +14,7 @@ import pytest
 from numpydoc.docscrape import NumpyDocString
 from sklearn.base import clone
 from sklearn.cluster import KMeans
+from sklearn.datasets import make_blobs
 from sklearn.utils import estimator_checks, estimator_html_repr
 
 import sklearn_evitram as evitram
@@ -236,6 +237,22 @@ imported = {"torch", "skorch", "numba", "matplotlib", "dask"} & set(sys.modules)
 assert not imported, imported
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="needs lazy imports")
+def test_clusterer_imports_only_what_the_call_needs(tmp_path):
+    X, _ = make_blobs(90, random_state=1)
+    model = evitram.EvidenceTransferClusterer(3).fit(X)
+    (tmp_path / "saved").write_bytes(pickle.dumps((model, X)))
+    program = """
+import pathlib, pickle, sys
+model, X = pickle.loads(pathlib.Path("saved").read_bytes())
+model.predict(X)
+assert not (imported := {"skorch", "numba", "dask"} & set(sys.modules)), imported
+model.fit(X)
+assert not (imported := {"skorch", "matplotlib", "dask"} & set(sys.modules)), imported
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=tmp_path)
 
 
 def test_import_optional_names_extra(monkeypatch):

@@ -3,6 +3,9 @@
 Names outside `__all__` are the internal interface for the other packages.
 """
 
+# Only training imports skorch.
+__lazy_modules__ = [f"{__name__}._{name}" for name in ("monitor", "probe", "training")]
+
 from .._persistence import register_public_classes
 from ._autoencoders import ConvAutoencoder, DenseAutoencoder, MNISTAutoencoder
 from ._batches import STEPS_PER_EPOCH as STEPS_PER_EPOCH

@@ -1,5 +1,9 @@
 """Build, train and apply an autoencoder whose weights are stored as NumPy arrays."""
 
+__lazy_modules__ = [
+    f"{__package__}._{name}" for name in ("dense_objective", "objectives", "training")
+]
+
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from copy import deepcopy

@@ -49,6 +49,16 @@ def test_batch_first_seen_at_predict(make_model, new_classes, n_known):
     assert_array_equal(model.predict(X[:1], evidence=[9]), model.labels_[:1])
 
 
+def test_offset_outside_the_components_keeps_rows_typical(make_model):
+    rng, y, batch = np.random.default_rng(0), np.arange(600) % 4, np.arange(600) // 400
+    X = rng.normal(
+        2 * rng.normal(size=(4, 200))[y] + batch[:, None] * rng.normal(0, 2, 200)
+    )
+    model = make_model(evidence_roles=ROLES).fit(X[:400], evidence=batch[:400])
+    probabilities = model.predict_proba(X[400:], evidence=batch[400:])
+    assert probabilities[np.arange(200), model.labels_[:200]].mean() > 0.9
+
+
 def test_new_class_in_a_new_batch_stays_atypical(make_model):
     X, y, batch = make_batches([range(4), range(4), range(5)], shift=10)
     model = make_model(evidence_roles=ROLES).fit(X[:400], evidence=batch[:400])

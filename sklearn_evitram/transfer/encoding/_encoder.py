@@ -195,16 +195,19 @@ class Encoder:
             )
         else:
             projected, residuals = self.projector.project_rows(X)
-        components = projected / norm
+        components, residuals = projected / norm, residuals / self.n_components
         for index, model in enumerate(self.state["nuisance_models"]):
             table = tables[index] if tables else None
             components = components - compute_offsets(model, components, table)
+            if table is not None:
+                excess = to_tensor(table @ model["excess_residuals"], self.device)
+                residuals = (residuals - excess).clamp(min=0)
         inputs = components * norm
         if self.state["module"] is not None:
             ratio = projection["scale"] / projection["feature_scale"]
             offsets = (projected - inputs) @ self.projector.axes.T * ratio
             inputs = self.projector.standardize_rows(get_raw_rows(X)) - offsets
-        return inputs, components, residuals / self.n_components
+        return inputs, components, residuals
 
     def encode(self, X: Any, *tables: Any) -> Encoding:
         """Encode one chunk of rows."""

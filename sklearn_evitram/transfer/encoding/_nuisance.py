@@ -51,6 +51,10 @@ class NuisanceModel(TypedDict):
     whitening: np.ndarray  # Makes squared distances negative logits.
     # Maps a residual to the part of an inferred offset that lies between two knots.
     gain: np.ndarray
+    # The median squared distance from the components' subspace: of all fitted rows, and
+    # the excess of each level. A new level's offset can leave that subspace.
+    residual: float
+    excess_residuals: np.ndarray
 
 
 class _Mixture(NamedTuple):
@@ -119,7 +123,7 @@ def _fit_mixture(
 
 
 def fit_nuisance_model(
-    points: np.ndarray, table: Any, classes: np.ndarray, seed: int
+    points: np.ndarray, residual: float, table: Any, classes: np.ndarray, seed: int
 ) -> NuisanceModel:
     """Fit the mixture to rows with known levels, and label codes `classes` or -1."""
     table, n_levels = table.astype(float), table.shape[1]
@@ -151,23 +155,31 @@ def fit_nuisance_model(
         counts=counts,
         whitening=np.linalg.cholesky(precision / 2),
         gain=precision @ spread,
+        residual=residual,
+        excess_residuals=np.zeros(n_levels),
     )
 
 
 def add_new_levels(
-    model: NuisanceModel, components: Tensor, table: Any
+    model: NuisanceModel, components: Tensor, residuals: Tensor, table: Any
 ) -> NuisanceModel:
     """Return `model` with offsets for the columns of `table` past its own levels."""
     points, centers = to_numpy(components).astype(float), model["centers"].astype(float)
     known = model["offsets"].mean(axis=1)
     offsets, counts = [model["offsets"]], [model["counts"]]
+    excess = [*model["excess_residuals"]]
     for rows in table[:, len(model["offsets"]) :].T.tolil().rows:
         start = find_shift(points[rows], centers, known, 0).vector[None]
         level = sparse.csr_array(np.ones((len(rows), 1)))
         mixture = _fit_mixture(points[rows], level, start, centers, is_fixed=True)
         offsets.append(mixture.offsets[:, None] + mixture.deviations)
         counts.append(mixture.counts)
-    return model | {"offsets": np.vstack(offsets), "counts": np.vstack(counts)}
+        excess.append(max(np.median(to_numpy(residuals)[rows]) - model["residual"], 0))
+    return model | {
+        "offsets": np.vstack(offsets),
+        "counts": np.vstack(counts),
+        "excess_residuals": np.array(excess),
+    }
 
 
 def measure_mixing(points: np.ndarray, table: Any) -> float:

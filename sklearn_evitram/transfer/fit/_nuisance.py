@@ -39,11 +39,12 @@ def fit_nuisance_models(
         if not context.settings.evidence_weight or len(rows) < MIN_KNOWN_ROW_COUNT:
             continue
         encoder = context.get_encoder(state | {"nuisance_models": models})
-        components = encoder.compute_components(
-            context.data, context.select_tables(indices), rows
-        )
+        tables = context.select_tables(indices)
+        components, residuals = encoder.encode_rows(context.data, tables, rows)[:2]
         points, table = to_numpy(components).astype(float), context.tables[index][rows]
-        model = fit_nuisance_model(points, table, classes[rows], context.seed)
+        model = fit_nuisance_model(
+            points, float(residuals.median()), table, classes[rows], context.seed
+        )
         offsets = to_numpy(compute_offsets(model, components, table))
         mixing = measure_mixing(points - offsets, table)
         # Round levels that are shifted onto each other leave no clusters to number.

@@ -1,5 +1,8 @@
 """Apply a fitted model to rows: labels, probabilities, latent features and scores."""
 
+# A prediction does not import numba.
+__lazy_modules__ = ["sklearn_evitram.transfer.partition"]
+
 from collections.abc import Callable, Sequence
 from typing import Any, NotRequired, TypedDict
 
@@ -87,8 +90,8 @@ class Predictor:
                 table = self.tables[index] = table[:, is_kept]
                 tables = self.select_nuisance(self.tables)
                 self.encoder.state = state | {"nuisance_models": models}
-                components = self.encoder.compute_components(self.X, tables, rows)
-                model = add_new_levels(model, components, table[rows])
+                encoding = self.encoder.encode_rows(self.X, tables, rows)
+                model = add_new_levels(model, *encoding[:2], table[rows])
             models.append(model)
         self.encoder.state = state | {"nuisance_models": models}
 
