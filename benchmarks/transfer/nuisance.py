@@ -35,7 +35,7 @@ def measure(X, y, batch, seed):
 
 def main():
     args = make_parser(__doc__).parse_args()
-    for case in ("as_published", "unequal_classes"):
+    for case in ("as_published", "unequal_classes", "unequal_classes_swapped"):
         results = Results(f"nuisance_{case}", fresh=args.fresh)
         for name in suite.list_natural_sets(args.data_dir):
             kinds = list(suite.NATURAL_SETS[name].values())
@@ -43,9 +43,9 @@ def main():
                 continue
             problem = suite.load(name, args.data_dir)
             X, y, batch = problem.X, problem.y, problem.sources[:, kinds.index("batch")]
-            rows = (
-                slice(None) if case == "as_published" else select_unequal_rows(y, batch)
-            )
+            rows = slice(None)
+            if case != "as_published":
+                rows = select_unequal_rows(y, batch + case.endswith("swapped"))
             for seed in range(args.seeds):
                 if not results.has(set=name, seed=seed):
                     row = measure(X[rows], y[rows], batch[rows], seed)

@@ -25,7 +25,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import adjusted_rand_score
 from threadpoolctl import threadpool_limits
 
-from sklearn_evitram import EvidenceTransferClusterer
+from sklearn_evitram import ClusterReport, EvidenceTransferClusterer
 from sklearn_evitram.transfer.dask import _fit as _dask_fit
 from sklearn_evitram.transfer.dask import _prediction as _dask_prediction
 
@@ -313,6 +313,8 @@ def test_invalid_input(fitted):
             hide_chunk_sizes(da.from_array(X, 3000)),
             evidence=hide_chunk_sizes(da.from_array(y, 4000)),
         ).compute()
+    with pytest.raises(TypeError, match="needs X in memory"), forbid_computation():
+        ClusterReport(fitted, X_lazy)
     for method in ("score", "describe_clusters", "inverse_transform"):
         with pytest.raises(TypeError, match="needs X in memory"), forbid_computation():
             getattr(fitted, method)(X_lazy)
