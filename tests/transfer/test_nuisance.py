@@ -8,7 +8,9 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
+from sklearn_evitram._utils.arrays import make_indicator_matrix
 from sklearn_evitram.nn import DenseAutoencoder
+from sklearn_evitram.transfer.encoding import fit_nuisance_model
 
 ROLES = {0: "nuisance"}
 
@@ -120,6 +122,14 @@ def test_effect_that_is_no_shift_is_not_reported_as_removed(make_model):
     X[batch == 1, 5:] *= 4
     model = make_model(evidence_roles=ROLES).fit(X, evidence=batch)
     assert model.evidence_report_["reason"] == ["partly removed: its levels differ"]
+
+
+def test_pure_shift_gets_one_offset_per_level():
+    X, _, batch = make_batches([range(4)] * 2, shift=5)
+    table = make_indicator_matrix(batch)
+    offsets = fit_nuisance_model(X, 0, table, np.full(len(X), -1), 0)["offsets"]
+    expected = 5 * (np.eye(10)[6] - np.eye(10)[5])
+    assert np.abs(offsets[1] - offsets[0] - expected).max() < 0.4
 
 
 def test_class_specific_batch_effect_is_removed(make_model):

@@ -36,8 +36,9 @@ MAX_OFFSET_COUNT = 20_000
 DEGREES_OF_FREEDOM = 5
 COVARIANCE_SHRINKAGE = 0.1
 N_ITERATIONS = 25
-# A level's offset at one center is shrunk to its overall offset by this many rows.
-PRIOR_ROW_COUNT = 20
+# A level's offset at one center is shrunk to its overall offset by at least this many
+# rows. With fewer, a center follows one level into a class that the others lack.
+MIN_PRIOR_ROW_COUNT = 20
 # Enough rows and neighbors to measure how well the levels mix.
 MIXING_ROW_COUNT, MIXING_NEIGHBOR_COUNT = 3000, 10
 
@@ -64,6 +65,19 @@ class _Mixture(NamedTuple):
     counts: np.ndarray
     covariance: np.ndarray
     log_likelihood: float
+
+
+def _shrink_means(
+    sums: np.ndarray, counts: np.ndarray, precision: np.ndarray
+) -> np.ndarray:
+    """Return `sums / counts`, shrunk to 0 as far as sampling error explains them."""
+    squares = np.vecdot(sums @ precision, sums) / (counts + 1e-9) / len(precision)
+    expected = 1 - counts / (counts.sum(axis=0) + 1e-9)
+    # The moment estimate of the true means' variance, relative to that of a row.
+    variance = np.sum(np.minimum(counts, 1) * (squares - expected))
+    variance /= np.sum(counts * expected) + 1e-9
+    prior_count = max(1 / max(variance, 1e-9), MIN_PRIOR_ROW_COUNT)
+    return sums / (counts + prior_count)[..., None]
 
 
 def _fit_mixture(
@@ -103,8 +117,9 @@ def _fit_mixture(
         by_level = sparse.bsr_array((blocks, table.indices, table.indptr), shape)
         if not is_fixed:  # They would move a new class onto the known ones.
             sums = (by_level.T @ weights).reshape(len(start), n_features, -1).mT
-            deviations = sums - overlaps[..., None] * centers
-            deviations /= overlaps[..., None] + PRIOR_ROW_COUNT
+            deviations = _shrink_means(
+                sums - overlaps[..., None] * centers, overlaps, precision
+            )
         keys = (locations := centers + deviations) @ precision
         squares = table @ np.vecdot(keys, locations)
         squares -= 2 * (by_level @ np.vstack(keys.mT))
