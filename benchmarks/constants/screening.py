@@ -2,7 +2,7 @@
 
 The cases are the columns that came with each set, and sources planted in subsets of it
 and in Gaussian classes. A case weighs as much as using the source changes the ARI of
-k-means on concat, which takes a hundredth of the time of the clusterer's own fit.
+k-means on concat, which is quick and does not depend on the clusterer's search.
 """
 
 import warnings

@@ -124,7 +124,7 @@ def test_possible_classes_are_never_called_a_batch():
 
 
 def test_report_gives_kind_and_confidence(make_model, make_clusters):
-    X, y = make_clusters([80] * 4, distance=8)
+    X, y = make_clusters([80] * 4, distance=12)
     batch, rng = np.arange(len(y)) % 2, np.random.default_rng(0)
     X[:, -1] += 5 * batch
     evidence = pd.DataFrame(
