@@ -5,15 +5,15 @@ from typing import Any
 # fmt: off
 
 CLUSTER_COUNT: dict[str, Any] = (
-{'coefficients': {'separation': 3,
-                  'next weakest': -1.9,
-                  'next split': 1.3,
-                  'entropy': 0.4,
-                  'whitened': -1,
-                  'agreement': 0.3,
-                  'reproduced entropy': 0.3,
-                  'separated entropy': 0.8,
-                  'centrality': 1}}
+{'coefficients': {'separation': 3.087,
+                  'next weakest': -1.472,
+                  'next split': 1.702,
+                  'entropy': 0.9785,
+                  'whitened': 0.2927,
+                  'agreement': 2.086,
+                  'reproduced entropy': -1.221,
+                  'centrality': 0.984,
+                  'separated entropy': 1.17}}
 )
 
 GUIDED_PARTITION: dict[str, Any] = (
