@@ -33,6 +33,8 @@ from ._stacking import list_kernels
 
 LANDMARK_COUNT = 300
 HOP_COUNT = 6
+# For `blend_clusters`: a density needs several labels per class.
+PRIOR_LABEL_COUNT = 2
 # The labeled share of the rows that look most labeled is a lower bound of the rate. It
 # is short by the overlap of the classes, which is taken to be at most this factor.
 MAX_RATE_FACTOR = 1.5
@@ -160,7 +162,7 @@ def discover_classes(
         matches = n_classes + linear_sum_assignment(overlaps, maximize=True)[1]
         total += probabilities[:, np.r_[:n_classes, matches]]
     result = diffuse_probabilities((graph + transitions) / 2, total / 3, labels, 5)
-    return _restore_clusters(blend_clusters(rows, result)[0], labels)
+    return _restore_clusters(blend_clusters(rows, result, PRIOR_LABEL_COUNT)[0], labels)
 
 
 def _restore_clusters(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:

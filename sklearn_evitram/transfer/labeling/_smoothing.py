@@ -16,9 +16,6 @@ NEIGHBOR_COUNT = 10
 # The fraction by which a covariance is moved to its mean variance before whitening.
 SHRINKAGE = 0.1
 EM_ITERATION_COUNT = 5
-# Clusters that agree with all labels weigh as much as a model of this many further
-# labels per class.
-PRIOR_LABEL_COUNT = 2
 
 
 class LabeledRows(NamedTuple):
@@ -74,12 +71,13 @@ def clamp_labels(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def blend_clusters(
-    rows: LabeledRows, probabilities: np.ndarray
+    rows: LabeledRows, probabilities: np.ndarray, prior_count: float
 ) -> tuple[np.ndarray, float]:
     """Mix in the clusters of `rows`, each as one class; also return their weight.
 
     A few labels cannot validate a model, so they should only name the clusters. The
-    weight falls with the number of labels, and with the share that the clusters refute.
+    weight falls with the share of labels that refute the clusters, and is halved by
+    `prior_count` labels per class beyond the first.
     """
     known = np.flatnonzero(rows.labels >= 0)
     labels, n_classes = rows.labels[known], rows.labels.max() + 1
@@ -89,7 +87,7 @@ def blend_clusters(
     np.put(matches, *linear_sum_assignment(votes, maximize=True))
     classes = matches[rows.clusters]
     weight = np.mean(classes[known] == labels) ** 2 / (
-        1 + (len(known) / n_classes - 1) / PRIOR_LABEL_COUNT
+        1 + (len(known) / n_classes - 1) / prior_count
     )
     mixture = (1 - weight) * probabilities + weight * clamp_labels(
         probabilities, classes

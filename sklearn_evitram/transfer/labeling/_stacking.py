@@ -42,6 +42,8 @@ MIN_WEIGHT = 0.02
 LABEL_SMOOTHING = 0.02
 # Without any validation row, a ridge score of 1 gives odds of 20 against a score of 0.
 DEFAULT_FACTOR = 3.0
+# For `blend_clusters`: from two labels per class, cross-validation takes over.
+PRIOR_LABEL_COUNT = 0.25
 
 
 class Estimate(NamedTuple):
@@ -199,7 +201,7 @@ def fit_label_model(
     weights *= weights >= MIN_WEIGHT
     weights /= weights.sum()
     mixture = np.tensordot(weights.astype(np.float32), [e.final for e in estimates], 1)
-    probabilities, cluster_weight = blend_clusters(rows, mixture)
+    probabilities, cluster_weight = blend_clusters(rows, mixture, PRIOR_LABEL_COUNT)
     weights *= 1 - cluster_weight
     forest_weight = 0.0 if forest is None else float(weights[-1])
     is_used = weights[: len(ridges)] > 0
