@@ -17,6 +17,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from .._utils.arrays import find_distinct_rows, sample_rows, to_dense
 from ._basins import fit_noise_model
+from ._embedding import compute_bimodality
 
 # Size limits: the time is linear in the rows, and cubic in the components.
 MAX_ROW_COUNT = 2000
@@ -34,6 +35,8 @@ DOMINANT_VARIANCE_SHARE = 0.8
 MIN_CONTINUOUS_ROW_COUNT = 32
 # Basins that together hold less than this share of the rows may be parts of a tail.
 MAX_TAIL_SHARE = 0.1
+# A column is skewed if the upper half of its central 80% is this much wider.
+MIN_CENTRAL_SKEW = 1.5
 
 
 def has_structure(points: Any, seed: int, *, test_valleys: bool = True) -> bool:
@@ -116,6 +119,12 @@ def _has_correlated_columns(matrix: sparse.csr_array, seed: int) -> bool:
 
 def _has_separate_basins(points: NDArray, seed: int) -> bool:
     """Return whether a density valley separates more than the end of a heavy tail."""
+    # Skewed columns leave sparse regions between the axes, which look like valleys.
+    low, median, high = np.quantile(points, [0.1, 0.5, 0.9], axis=0)
+    is_skewed = high - median > MIN_CENTRAL_SKEW * (median - low)
+    is_skewed &= compute_bimodality(points) < 0
+    scores = _compute_normal_scores(points) * points.std(axis=0)
+    points = np.where(is_skewed & (points.shape[1] > 1), scores, points)
     is_member = fit_noise_model(points, MAX_BASIN_COUNT, [], seed).basins.T > 0.5
     *others, largest = is_member[np.argsort(is_member.sum(axis=1))]
     if np.sum(others) > MAX_TAIL_SHARE * len(points):
