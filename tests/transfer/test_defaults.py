@@ -37,6 +37,17 @@ def test_n_clusters_limits_choice(make_clusters, n_clusters, expected):
     assert fit_model(X, n_clusters).n_clusters_ == expected
 
 
+@pytest.mark.parametrize("group_count", [2, 3, 4])
+def test_range_below_separate_clusters_finds_coarse_level(group_count):
+    leaves = np.arange(600) % 12
+    centers = np.hstack([30 * np.eye(4)[leaves % group_count], 8 * np.eye(12)[leaves]])
+    X = np.random.default_rng(0).normal(centers)
+    assert (
+        adjusted_rand_score(leaves % group_count, fit_model(X, range(2, 7)).labels_)
+        == 1
+    )
+
+
 def test_range_gives_one_cluster_on_noise_only_if_allowed():
     X = np.random.default_rng(0).normal(size=(300, 4))
     assert fit_model(X, range(1, 6)).n_clusters_ == 1

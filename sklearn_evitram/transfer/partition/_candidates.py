@@ -36,8 +36,10 @@ KINDS = ("compact", "balanced", "unequal", "isolated", "tied", "full")
 MAX_RESPONSIBILITY_COUNT = 2**21
 # A violated constraint outweighs any difference of the fitted score.
 CONSTRAINT_WEIGHT = 1e3
-# For each cluster of one row, which raises the statistics by merging two others.
-SINGLETON_PENALTY = 2
+# A few rows that are split off raise the statistics, by leaving two clusters merged or
+# one whole. This is the penalty if all clusters are that small.
+TINY_CLUSTER_PENALTY = 40
+MIN_CLUSTER_SIZE = 5
 
 
 class View(NamedTuple):
@@ -196,7 +198,10 @@ def propose_partitions(
     statistics["agreement"] = 5 * agreements.mean(axis=1)
     for kind in KINDS:
         statistics[kind] = 1.0 * (np.array(names) == kind)
-    counts = np.array([np.sum(np.bincount(each) > 1) for each in partitions])
-    offsets = SINGLETON_PENALTY * counts - CONSTRAINT_WEIGHT * np.array(penalties)
+    min_size = np.clip(len(components) / n_clusters / 10, 2, MIN_CLUSTER_SIZE)
+    counts = np.array([np.sum(np.bincount(each) >= min_size) for each in partitions])
+    offsets = TINY_CLUSTER_PENALTY * counts / n_clusters - CONSTRAINT_WEIGHT * np.array(
+        penalties
+    )
     candidates = Candidates(np.array(partitions), agreements, statistics, offsets)
     return candidates, np.array(indices), np.array(names)

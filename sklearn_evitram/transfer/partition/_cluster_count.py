@@ -16,8 +16,17 @@ from ..._utils.arrays import make_indicator_matrix, sample_rows
 from ._candidates import View, map_threads, measure_separation
 from ._consensus import Candidates, compute_agreements
 from ._graph import Graph, aggregate_graph, make_graph
-from ._hierarchy import compute_fine_microclusters, list_counts
-from ._search import BALANCED, COMPACT, Objective, merge_clusters, select_moments
+from ._hierarchy import compute_fine_microclusters, list_counts, measure_variance_gaps
+from ._search import (
+    BALANCED,
+    COMPACT,
+    KMEANS,
+    Objective,
+    coarsen_graph,
+    compute_merges,
+    merge_clusters,
+    select_moments,
+)
 
 # Enough rows to compare two partitions, of up to some hundred clusters.
 AGREEMENT_ROW_COUNT = 800
@@ -41,7 +50,14 @@ def choose_cluster_count(views: Sequence[View], allowed: np.ndarray, seed: int) 
     for _ in range(MAX_PASS_COUNT):
         candidates, counts = propose_counts(views, allowed[grid], seed)
         weights = candidates.compute_weights(CLUSTER_COUNT["coefficients"])
-        count = counts[candidates.find_medoid(weights)]
+        medoid = candidates.find_medoid(weights)
+        count = counts[medoid]
+        if candidates.statistics["next split"][medoid] < 2 * np.log(
+            1.1 * MIN_SPLIT_RATE
+        ):
+            # The next split cuts no edge either, so `allowed` ends below the separate
+            # groups, and the graph cannot tell their unions apart.
+            return _choose_by_variance(views[0], allowed, seed)
         # The exact count can lie between those that were tried.
         index = np.searchsorted(allowed[grid], count)
         low, high = grid[max(index - 1, 0)], grid[min(index + 1, len(grid) - 1)]
@@ -50,6 +66,22 @@ def choose_cluster_count(views: Sequence[View], allowed: np.ndarray, seed: int) 
             break
         grid = np.unique(np.linspace(low, high, REFINED_COUNT).round().astype(int))
     return int(count)
+
+
+def _choose_by_variance(view: View, allowed: np.ndarray, seed: int) -> int:
+    """Return the count after which the cost of Ward's merges jumps most."""
+    graph = view.graph.graph.with_features(view.graph.to_node_means(view.points))
+    groups, rng = np.zeros(graph.n_nodes, int), np.random.default_rng(seed)
+    coarse = coarsen_graph(graph, allowed[-1], groups, rng).graph
+    clusters = aggregate_graph(
+        coarse,
+        merge_clusters(coarse, np.arange(coarse.n_nodes), allowed[-1] + 1, KMEANS, rng)[
+            0
+        ],
+    )
+    merges = compute_merges(clusters, groups[: clusters.n_nodes], KMEANS, 1)
+    gaps = measure_variance_gaps(clusters, merges)
+    return int(allowed[gaps[allowed.clip(max=clusters.n_nodes)].argmax()])
 
 
 def _aggregate_channel(view: View, graph: Graph, microclusters: np.ndarray) -> Graph:

@@ -34,7 +34,7 @@ MIN_LEVEL_RATIO = 1.4
 # The finest level has at most this many times the clusters of the fit.
 MAX_LEVEL_RATIO = 6
 # A level this far below the highest score is one that noise has too.
-MAX_SCORE_DEFICIT = 1.5
+MAX_SCORE_DEFICIT = 1.0
 # Successive merges of equidistant clusters differ by less than this factor.
 MIN_VARIANCE_GAP = 3
 
@@ -111,8 +111,8 @@ class Hierarchy(NamedTuple):
     curve: Curve
 
 
-def _find_variance_gaps(clusters: Graph, merges: np.ndarray) -> np.ndarray:
-    """Return the cluster counts after which the cost of a merge jumps."""
+def measure_variance_gaps(clusters: Graph, merges: np.ndarray) -> np.ndarray:
+    """Return, by cluster count, the cost of the next merge over that of the earlier."""
     mass, moments = clusters.mass.copy(), clusters.moments.astype(np.float64)
     costs = np.zeros(len(merges))
     for step, (kept, removed) in enumerate(merges):
@@ -120,8 +120,10 @@ def _find_variance_gaps(clusters: Graph, merges: np.ndarray) -> np.ndarray:
         costs[step] = difference @ difference / (1 / mass[kept] + 1 / mass[removed])
         mass[kept] += mass[removed]
         moments[kept] += moments[removed]
-    is_gap = costs[1:] > MIN_VARIANCE_GAP * np.maximum.accumulate(costs)[:-1]
-    return clusters.n_nodes - 1 - np.flatnonzero(is_gap)
+    gaps = np.zeros(clusters.n_nodes + 1)
+    counts = clusters.n_nodes - np.arange(1, len(costs))
+    gaps[counts] = costs[1:] / (np.maximum.accumulate(costs)[:-1] + 1e-12)
+    return gaps
 
 
 def build_hierarchy(
@@ -136,7 +138,7 @@ def build_hierarchy(
     splits = compute_merges(coarse, cluster_of, BALANCED, n_clusters)
     clusters, no_groups = aggregate_graph(coarse, cluster_of), np.zeros(n_clusters, int)
     merges = compute_merges(clusters, no_groups, COMPACT, 1)
-    gaps = _find_variance_gaps(clusters, merges)
+    gaps = np.flatnonzero(measure_variance_gaps(clusters, merges) > MIN_VARIANCE_GAP)
     max_count = min(graph.n_nodes // MIN_ROWS_PER_CLUSTER, MAX_LEVEL_RATIO * n_clusters)
     nested = [
         apply_merges(merges[: n_clusters - count], n_clusters)[cluster_of]
