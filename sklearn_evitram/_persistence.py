@@ -257,6 +257,7 @@ def _migrate_format_2_clusterer(state: State) -> None:
     model["encoder"] = _migrate_encoder(model["encoder"])
     model["label_model"] = None
     del model["proposal"]
+    model["classifier"] = model["classifier"] and model["classifier"] | {"exponent": 1}
     state["evidence_report_"] = state["evidence_report_"] | {
         "kind": [source["kind"] for source in state["_sources"]],
         "confidence": [np.nan] * len(state["_sources"]),

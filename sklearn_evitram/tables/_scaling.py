@@ -12,12 +12,12 @@ import numpy as np
 from ._columns import Column
 from ._weights import compute_weights
 
-# The distance between two categories, in standard deviations of a quantity. It is the
-# default of k-prototypes; wider gaps make the neighbor graph follow any category.
-CATEGORY_DISTANCE = 0.5**0.5
+# The distance between two categories, in standard deviations of a quantity. With wider
+# gaps, the neighbor graph follows any category, such as the sex of penguins.
+CATEGORY_DISTANCE = 0.4
 # Many categorical columns leave no such gaps. From two of them up to this many, the
 # squared distance grows in proportion, and reaches that of plain one-hot columns.
-MAX_CATEGORICAL_COUNT = 8
+MAX_CATEGORICAL_COUNT = 25
 # Values are clipped one range beyond this quantile, so a typo cannot set the scale.
 CLIP_QUANTILE = 0.01
 # The Gaussian log-likelihood per row that a logarithm must gain; mild skew gains less.

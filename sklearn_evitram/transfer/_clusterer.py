@@ -177,6 +177,8 @@ class EvidenceTransferClusterer(
     (2,)
     """
 
+    _table_encoder: Any
+
     __metadata_request__fit: ClassVar = {"evidence": True}
     __metadata_request__predict: ClassVar = {"evidence": True}
     __metadata_request__predict_proba: ClassVar = {"evidence": True}

@@ -131,7 +131,7 @@ def test_independent_categories_get_low_weight():
         assert_allclose(report["weight"], expected, atol=0.05)
 
 
-@pytest.mark.parametrize(("count", "distance"), [(1, 0.5**0.5), (4, 1), (12, 2**0.5)])
+@pytest.mark.parametrize(("count", "distance"), [(1, 0.4), (8, 0.8), (30, 2**0.5)])
 def test_category_distance_grows_with_column_count(count, distance):
     rng = np.random.default_rng(0)
     codes = np.tile(np.arange(300)[:, None] % 3, count)

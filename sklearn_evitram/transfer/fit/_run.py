@@ -95,9 +95,10 @@ def fit_clusterer(
         result = fit_clustering(fit, encoder, nuisance, sample)
 
     used = weigh_evidence(fit, result, assessments)
-    if used:
-        transfer = transfer_labels if constraints else transfer_evidence
-        result = transfer(fit, result, result.sample, used, constraints)
+    if used and constraints:
+        result = transfer_labels(fit, result, result.sample, used, constraints)
+    elif used:
+        result = transfer_evidence(fit, result, result.sample, used, None)
 
     if previous:
         predictor = Predictor(previous.final, previous_data, [], fit.device)

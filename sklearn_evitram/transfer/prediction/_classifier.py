@@ -36,6 +36,8 @@ KERNEL_WIDTHS = (3, 0.3, 0.01, 1e-4)
 # Every fifth row is held out to calibrate the probabilities, up to this many.
 MAX_CALIBRATION_ROW_COUNT = 1500
 MAX_INVERSE_TEMPERATURE = 30
+# Regression scores saturate, so a small margin already means a fairly certain cluster.
+MARGIN_EXPONENT = 0.5
 
 
 class Classifier(TypedDict):
@@ -44,6 +46,7 @@ class Classifier(TypedDict):
     keys: np.ndarray  # (n_features, n_prototypes)
     offsets: np.ndarray  # (n_prototypes,)
     votes: np.ndarray  # (n_prototypes, n_clusters)
+    exponent: float  # A logit is minus this power of a score's margin to the best.
 
 
 def compute_logits(classifier: Classifier, features: Tensor) -> Tensor:
@@ -52,7 +55,8 @@ def compute_logits(classifier: Classifier, features: Tensor) -> Tensor:
         to_tensor(values, features.device, features.dtype)
         for values in (classifier["keys"], classifier["offsets"], classifier["votes"])
     )
-    return _sum_votes(compute_softmax(torch.addmm(offsets, features, keys)), votes)
+    scores = _sum_votes(compute_softmax(torch.addmm(offsets, features, keys)), votes)
+    return -((scores.amax(dim=1, keepdim=True) - scores) ** classifier["exponent"])
 
 
 def _sum_votes(design: Tensor, votes: Tensor) -> Tensor:
@@ -128,7 +132,8 @@ def fit_classifier(
     return Classifier(
         keys=to_numpy(keys.contiguous()),
         offsets=to_numpy(offsets),
-        votes=to_numpy(votes * factor),
+        votes=to_numpy(votes * factor ** (1 / MARGIN_EXPONENT)),
+        exponent=MARGIN_EXPONENT,
     )
 
 
@@ -162,7 +167,7 @@ def _solve_ridge(design: Tensor, targets: Tensor, held_out: Tensor) -> list[Tens
 def _calibrate_scores(scores: np.ndarray, labels: np.ndarray) -> float:
     """Return the factor at which the mean top probability equals the accuracy."""
     accuracy = (np.sum(scores.argmax(axis=1) == labels) + 0.5) / (len(labels) + 1)
-    margins = scores - scores.max(axis=1, keepdims=True)
+    margins = -((scores.max(axis=1, keepdims=True) - scores) ** MARGIN_EXPONENT)
 
     def compute_error(log_factor: float) -> float:
         confidence = np.mean(1 / np.exp(margins * math.exp(log_factor)).sum(axis=1))
