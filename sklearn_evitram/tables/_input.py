@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import validate_data
 
+from .._utils.arrays import to_dense
 from ._encoder import (
     TableState,
     encode_table,
@@ -78,7 +79,7 @@ def fit_input(estimator: Any, X: Any, seed: int) -> tuple[Any, Any]:
 
 
 def _encode_input(estimator: Any, state: TableState, X: Any, *, reset: bool) -> Any:
-    table = to_host(X) if state["columns"] is None else to_table(to_host(X))
+    table = to_host(X) if state["columns"] is None else to_table(to_dense(to_host(X)))
     validate_data(estimator, X, reset=reset, skip_check_array=True)
     return encode_table(state, table)
 

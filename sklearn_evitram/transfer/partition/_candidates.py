@@ -35,10 +35,10 @@ KINDS = ("compact", "balanced", "unequal", "isolated", "tied", "full")
 # Bounds the responsibilities of a mixture, and so its time.
 MAX_RESPONSIBILITY_COUNT = 2**21
 # A violated constraint outweighs any difference of the fitted score.
-CONSTRAINT_WEIGHT = 1e3
+CONSTRAINT_WEIGHT = 1e5
 # A few rows that are split off raise the statistics, by leaving two clusters merged or
-# one whole. This is the penalty if all clusters are that small.
-TINY_CLUSTER_PENALTY = 40
+# one whole. The penalty is this times the squared share of such clusters.
+TINY_CLUSTER_PENALTY = 2000
 MIN_CLUSTER_SIZE = 5
 
 
@@ -200,8 +200,7 @@ def propose_partitions(
         statistics[kind] = 1.0 * (np.array(names) == kind)
     min_size = np.clip(len(components) / n_clusters / 10, 2, MIN_CLUSTER_SIZE)
     counts = np.array([np.sum(np.bincount(each) >= min_size) for each in partitions])
-    offsets = TINY_CLUSTER_PENALTY * counts / n_clusters - CONSTRAINT_WEIGHT * np.array(
-        penalties
-    )
+    offsets = -TINY_CLUSTER_PENALTY * (1 - counts / n_clusters) ** 2
+    offsets -= CONSTRAINT_WEIGHT * np.array(penalties)
     candidates = Candidates(np.array(partitions), agreements, statistics, offsets)
     return candidates, np.array(indices), np.array(names)
