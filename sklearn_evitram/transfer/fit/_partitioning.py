@@ -44,6 +44,8 @@ PILOT_ROW_COUNT = 1500
 PILOT_ROWS_PER_CLUSTER = 10
 # A kind of cluster with less weight in the pilot sample is not searched on all rows.
 MIN_KIND_WEIGHT = 0.1
+# Keeps a kind possible on all rows, whatever its weight in the pilot sample.
+MIN_KIND_PRIOR = 0.01
 # The limit of an automatic count.
 MAX_CLUSTER_COUNT = 600
 
@@ -54,7 +56,7 @@ class Solution(NamedTuple):
     partition: Partition
     metric: Metric
     graph: SampleGraph
-    kinds: Collection[str]  # The kinds of cluster that have weight.
+    kind_weights: dict[str, float]
 
 
 @dataclass
@@ -69,6 +71,7 @@ class Problem:
     start: np.ndarray | None = None  # Earlier labels, which win a near tie.
     metric: Metric | None = None  # None compares several.
     columns: np.ndarray | None = None  # Rows of X, for the test against noise.
+    kind_weights: dict[str, float] | None = None  # From a pilot sample.
     min_count: int = 1
     is_discrete: bool = False  # Whether X has categories, or other few-valued columns.
     kinds: Collection[str] = KINDS  # Of cluster; see `propose_partitions`.
@@ -133,7 +136,18 @@ def solve_problem(problem: Problem, counts: Sequence[int] | None) -> Solution:
             rows = add_rare_categories(rows, [table], problem.seed, pilot_size)
         limit = max(_get_max_count(len(rows)), allowed[0])
         pilot = _solve_directly(problem.select_rows(rows), allowed[allowed <= limit])
-        problem = replace(problem, metric=pilot.metric, kinds=pilot.kinds)
+        # A pilot sample can miss a small isolated cluster.
+        kinds = [
+            kind
+            for kind in problem.kinds
+            if kind == "isolated" or pilot.kind_weights.get(kind, 0) >= MIN_KIND_WEIGHT
+        ]
+        problem = replace(
+            problem,
+            metric=pilot.metric,
+            kinds=kinds or problem.kinds,
+            kind_weights=pilot.kind_weights,
+        )
     return _solve_directly(problem, allowed)
 
 
@@ -177,9 +191,7 @@ def _solve_directly(problem: Problem, allowed: np.ndarray) -> Solution:
             metrics, views = problem.build_views(n_clusters)
     if n_clusters == 1:
         labels = np.zeros(len(components), np.int64)
-        return Solution(
-            Partition(labels, labels[None]), metrics[0], views[0].graph, KINDS
-        )
+        return Solution(Partition(labels, labels[None]), metrics[0], views[0].graph, {})
     candidates, view_indices, kinds = propose_partitions(
         views,
         components,
@@ -189,6 +201,9 @@ def _solve_directly(problem: Problem, allowed: np.ndarray) -> Solution:
         start=problem.start,
         kinds=problem.kinds,
     )
+    if problem.kind_weights:
+        priors = [problem.kind_weights.get(kind, 0) + MIN_KIND_PRIOR for kind in kinds]
+        candidates = candidates._replace(offsets=candidates.offsets + np.log(priors))
     constants = PARTITION if problem.evidence is None else GUIDED_PARTITION
     weights = candidates.compute_weights(constants["coefficients"])
     partition = combine_candidates(
@@ -199,13 +214,8 @@ def _solve_directly(problem: Problem, allowed: np.ndarray) -> Solution:
     if components.shape[1] == 1 and problem.evidence is None:
         labels = _convert_to_intervals(components[:, 0], partition.labels, graph.nodes)
         partition = partition._replace(labels=labels)
-    # A pilot sample can miss a small isolated cluster.
-    likely = {
-        k
-        for k in problem.kinds
-        if k == "isolated" or weights[kinds == k].sum() >= MIN_KIND_WEIGHT
-    }
-    return Solution(partition, metrics[best], graph, likely)
+    kind_weights = {kind: weights[kinds == kind].sum() for kind in problem.kinds}
+    return Solution(partition, metrics[best], graph, kind_weights)
 
 
 def _count_evidence_groups(evidence: np.ndarray | None) -> int:
