@@ -5,15 +5,17 @@ from typing import Any
 # fmt: off
 
 CLUSTER_COUNT: dict[str, Any] = (
-{'coefficients': {'separation': 3.087,
-                  'next weakest': -1.472,
-                  'next split': 1.702,
-                  'entropy': 0.9785,
-                  'whitened': 0.2927,
-                  'agreement': 2.086,
-                  'reproduced entropy': -1.221,
-                  'centrality': 0.984,
-                  'separated entropy': 1.17}}
+{'coefficients': {'separation': 3.406,
+                  'next weakest': -1.958,
+                  'next split': 1.557,
+                  'entropy': 0.5671,
+                  'whitened': -1.285,
+                  'agreement': 0.6918,
+                  'reproduced entropy': -0.7225,
+                  'centrality': 1.389,
+                  'separated entropy': 1.474,
+                  'centrality by size': 2.204,
+                  'separation by size': -1.072}}
 )
 
 GUIDED_PARTITION: dict[str, Any] = (

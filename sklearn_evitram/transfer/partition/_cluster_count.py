@@ -31,6 +31,8 @@ from ._search import (
 # Enough rows to compare two partitions, of up to some hundred clusters.
 AGREEMENT_ROW_COUNT = 800
 CHAIN_SET_COUNT = 3
+# The score has further terms above this size.
+REFERENCE_ROW_COUNT = 3000
 # Lower rates of disagreement, or of cut edges, differ by chance.
 MIN_SPLIT_RATE = 0.03
 # Neighboring counts are compared only if the likely partitions agree this well.
@@ -178,4 +180,8 @@ def propose_counts(
         "centrality": 5 * agreements.mean(axis=1),
         "separated entropy": log_entropy * statistics["separation"] / 4,
     }
+    # Coarse partitions look better separated as the rows become denser.
+    size = max(np.log(len(views[0].points) / REFERENCE_ROW_COUNT), 0)
+    statistics["centrality by size"] = size * statistics["centrality"]
+    statistics["separation by size"] = size * statistics["separation"] / 3
     return Candidates(labels, agreements, statistics, np.zeros(len(labels))), sizes

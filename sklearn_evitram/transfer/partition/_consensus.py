@@ -67,11 +67,15 @@ def compute_consensus(candidates: Candidates, weights: np.ndarray) -> np.ndarray
     voters, n_labels = candidates.labels[is_voter], candidates.labels.max() + 1
     columns = (voters + n_labels * np.arange(len(voters))[:, None]).T.ravel()
     indptr = np.arange(len(medoid) + 1) * len(voters)
-    members = sparse.csr_array((np.ones(len(columns)), columns, indptr))
+    members = sparse.csr_array((np.ones(len(columns), np.float32), columns, indptr))
     overlaps = members.T @ make_indicator_matrix(medoid)
     scales = np.repeat(weights[is_voter], n_labels)[: overlaps.shape[0]]
     scales = scales / np.maximum(overlaps.sum(axis=1), 1)
-    labels = (members @ (overlaps * scales[:, None])).toarray().argmax(axis=1)
+    labels = (
+        (members @ (overlaps * scales[:, None]).astype(np.float32))
+        .toarray()
+        .argmax(axis=1)
+    )
     return labels if len(np.unique(labels)) == medoid.max() + 1 else medoid
 
 
