@@ -21,7 +21,6 @@ CLUSTER_COUNT: dict[str, Any] = (
 GUIDED_PARTITION: dict[str, Any] = (
 {'coefficients': {'separation': 3.065,
                   'likelihood': 2.525,
-                  'residual': 0.02945,
                   'entropy': -1.03,
                   'balance': -0.5778,
                   'whitened': 0.8569,
@@ -37,7 +36,6 @@ GUIDED_PARTITION: dict[str, Any] = (
 PARTITION: dict[str, Any] = (
 {'coefficients': {'separation': 2.217,
                   'likelihood': 3.855,
-                  'residual': 0.1389,
                   'entropy': -0.211,
                   'balance': -0.186,
                   'whitened': -1.121,

@@ -1,5 +1,6 @@
 """Center, project and scale X, so that later stages do not depend on its units."""
 
+from functools import partial
 from typing import Any, TypedDict
 
 import numpy as np
@@ -22,6 +23,8 @@ MEDIAN_ROW_COUNT = 255
 # Subspace iteration converges quickly with this many extra axes.
 N_EXTRA_AXES = 32
 N_POWER_ITERATIONS = 4
+# Up to this width, forming the scatter matrix costs less than those iterations on X.
+MAX_GRAM_WIDTH = 900
 
 
 class Projection(TypedDict):
@@ -120,21 +123,29 @@ def _compute_axes(sample: Any, mean: Tensor, n_components: int, seed: int) -> Te
     """Return the leading principal axes, by randomized subspace iteration."""
     n_samples, n_features = sample.shape
     n_components = max(min(n_components, n_features, n_samples - 1), 1)
-    generator = torch.Generator().manual_seed(seed)
     width = min(n_components + N_EXTRA_AXES, n_features)
-    basis = torch.randn(n_features, width, generator=generator, dtype=torch.float32).to(
-        mean
-    )
-    for _ in range(N_POWER_ITERATIONS if width < n_features else 0):
-        scores = _multiply_matrix(sample, basis) - mean @ basis
-        basis = _multiply_matrix(sample.T, scores) - torch.outer(
-            mean, scores.sum(dim=0)
-        )
-        basis = torch.linalg.qr(basis).Q
-    if width == n_features:
-        basis = torch.eye(width).to(mean)
-    scores = _multiply_matrix(sample, basis) - mean @ basis
-    rotation = torch.linalg.eigh((scores.T @ scores).double().cpu()).eigenvectors
+    if isinstance(sample, Tensor) and n_features <= min(n_samples, MAX_GRAM_WIDTH):
+        centered = sample - mean
+        multiply_scatter = partial(torch.mm, centered.T @ centered)
+    else:
+
+        def multiply_scatter(basis: Tensor) -> Tensor:
+            scores = _multiply_matrix(sample, basis) - mean @ basis
+            return _multiply_matrix(sample.T, scores) - torch.outer(
+                mean, scores.sum(dim=0)
+            )
+
+    basis = torch.eye(width).to(mean)
+    if width < n_features:
+        generator = torch.Generator().manual_seed(seed)
+        basis = torch.randn(
+            n_features, width, generator=generator, dtype=torch.float32
+        ).to(mean)
+        for _ in range(N_POWER_ITERATIONS):
+            basis = torch.linalg.qr(multiply_scatter(basis)).Q
+    rotation = torch.linalg.eigh(
+        (basis.T @ multiply_scatter(basis)).double().cpu()
+    ).eigenvectors
     axes = basis @ rotation.flip(1)[:, :n_components].to(mean)
     # The sign is fixed, so that every device gives the same components.
     return axes * axes.gather(0, axes.abs().argmax(dim=0, keepdim=True)).sign()

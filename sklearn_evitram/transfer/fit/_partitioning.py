@@ -72,11 +72,13 @@ class Problem:
     metric: Metric | None = None  # None compares several.
     columns: np.ndarray | None = None  # Rows of X, for the test against noise.
     kind_weights: dict[str, float] | None = None  # From a pilot sample.
+    is_pilot: bool = False
     min_count: int = 1
     is_discrete: bool = False  # Whether X has categories, or other few-valued columns.
     kinds: Collection[str] = KINDS  # Of cluster; see `propose_partitions`.
 
-    def select_rows(self, indices: np.ndarray) -> "Problem":
+    def make_pilot(self, indices: np.ndarray) -> "Problem":
+        """Return the problem of the rows at `indices`."""
         constraints, latent = self.constraints, self.latent
         return replace(
             self,
@@ -86,6 +88,7 @@ class Problem:
             constraints=constraints
             and constraints._replace(units=constraints.units[indices]),
             start=None,
+            is_pilot=True,
         )
 
     def build_view(self, metric: Metric, n_clusters: int | None, rank: int) -> View:
@@ -135,7 +138,7 @@ def solve_problem(problem: Problem, counts: Sequence[int] | None) -> Solution:
             table = sparse.csr_array(problem.evidence > problem.evidence.max() / 2)
             rows = add_rare_categories(rows, [table], problem.seed, pilot_size)
         limit = max(_get_max_count(len(rows)), allowed[0])
-        pilot = _solve_directly(problem.select_rows(rows), allowed[allowed <= limit])
+        pilot = _solve_directly(problem.make_pilot(rows), allowed[allowed <= limit])
         # A pilot sample can miss a small isolated cluster.
         kinds = [
             kind
@@ -200,6 +203,7 @@ def _solve_directly(problem: Problem, allowed: np.ndarray) -> Solution:
         seed,
         start=problem.start,
         kinds=problem.kinds,
+        is_pilot=problem.is_pilot,
     )
     if problem.kind_weights:
         priors = [problem.kind_weights.get(kind, 0) + MIN_KIND_PRIOR for kind in kinds]

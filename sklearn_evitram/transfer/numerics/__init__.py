@@ -12,6 +12,7 @@ from ._tensors import (
     compute_squared_distances,
     get_compute_device,
     iter_chunks,
+    map_threads,
     to_numpy,
     to_tensor,
 )
@@ -25,6 +26,7 @@ __all__ = [
     "group_close_rows",
     "iter_chunks",
     "make_adjacency",
+    "map_threads",
     "search_neighbors",
     "to_numpy",
     "to_tensor",

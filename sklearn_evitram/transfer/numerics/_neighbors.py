@@ -1,6 +1,8 @@
 """The rank-weighted neighbor graph, by a search on the torch device."""
 
-from collections.abc import Iterator
+# A fitted model predicts without numba.
+__lazy_modules__ = [f"{__package__}._kernels"]
+
 from typing import NamedTuple
 
 import numpy as np
@@ -8,14 +10,18 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from ._kernels import select_smallest
 from ._kmeans import compute_kmeans
-from ._tensors import compute_squared_distances, iter_chunks, to_numpy
+from ._tensors import compute_squared_distances, iter_chunks, map_threads, to_numpy
 
-# The search first finds the blocks of this many candidates that hold the neighbors.
-BLOCK_SIZE = 8
-# On a CPU, the rows of a k-means cell of about CELL_SIZE search this many rows near it.
-CANDIDATE_COUNT = 3200
+# On a CPU, the rows of a k-means cell of about CELL_SIZE search only the rows near it:
+# a sixth of all, within this range.
+CANDIDATE_COUNT_RANGE = (1600, 3200)
 CELL_SIZE = 250
+# Keeps the distances of one chunk of queries in the processor cache.
+QUERY_CHUNK_SIZE = 64
+# Exceeds any distance, and is finite, as the compiled selection requires.
+EXCLUDED_DISTANCE = 1e38
 # The neighbor of rank r has weight 1 / (r + RANK_OFFSET), so that every scale counts
 # about equally and a cluster of ten rows keeps most of its weight inside.
 RANK_OFFSET = 2
@@ -33,71 +39,77 @@ def find_neighbors(points: Tensor, n_neighbors: int) -> np.ndarray:
 
 def search_neighbors(points: Tensor, n_neighbors: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the squared distances and the indices of those points."""
-    points = points - points.mean(dim=0)
+    points = (points - points.mean(dim=0)).float()
     norms = points.square().sum(dim=1, keepdim=True)
     # The product of a query and a key is their squared distance, less the query's norm.
     queries = torch.cat([points, torch.ones_like(norms)], dim=1)
     keys = torch.cat([-2 * points, norms], dim=1)
-    squares = points.new_empty(len(points), n_neighbors)
-    neighbors = torch.empty_like(squares, dtype=torch.long)
-    for rows, candidates in _iter_candidates(points):
-        block = keys[candidates]
-        chunks = iter_chunks(len(rows), len(candidates) // 4, points.device)
-        for chunk in chunks:
-            distances = queries[rows[chunk]] @ block.T
-            distances[:, chunk].diagonal().fill_(torch.inf)
-            if len(candidates) > len(points):
-                distances[:, len(points) :] = torch.inf
-            values, columns = _select_smallest(distances, n_neighbors)
-            squares[rows[chunk]], neighbors[rows[chunk]] = values, candidates[columns]
-    return to_numpy((squares + norms).clamp_(min=0)), to_numpy(neighbors)
-
-
-def _iter_candidates(points: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-    """Yield sets of rows, each with the rows to search, of which they are the first.
-
-    The number of candidates is a multiple of BLOCK_SIZE; past the last row they repeat.
-    """
-    n_points, device = len(points), points.device
-    if device.type != "cpu" or n_points <= 1.3 * CANDIDATE_COUNT:
-        indices = torch.arange(n_points + -n_points % BLOCK_SIZE, device=device)
-        yield indices[:n_points], indices % n_points
-        return
-    centers, _ = compute_kmeans(
-        points[:: 1 + n_points // CANDIDATE_COUNT], n_points // CELL_SIZE, 0
-    )
-    distances = compute_squared_distances(points, centers)
-    nearest, cells = distances.min(dim=1)
-    # A row is a candidate of the cells whose borders it is nearest to.
-    margins = (distances - nearest[:, None]) / torch.cdist(centers, centers).clamp(
-        min=1e-6
-    )[cells]
-    margins[torch.arange(n_points), cells] = -1
-    for margin, size in zip(margins.T, cells.bincount().tolist(), strict=False):
-        count = min(max(CANDIDATE_COUNT, 2 * size), n_points) // BLOCK_SIZE * BLOCK_SIZE
-        candidates = torch.from_numpy(
-            np.argpartition(margin.numpy(), [size - 1, count - 1])
+    if points.is_cpu:
+        squares, neighbors = _search_cells(
+            points, queries.numpy(), keys.numpy(), n_neighbors
         )
-        if count < size:
-            yield (
-                candidates[:size],
-                torch.cat([candidates, candidates[: -n_points % BLOCK_SIZE]]),
-            )
-        elif size:
-            yield candidates[:size], candidates[:count]
+    else:
+        parts = []
+        for chunk in iter_chunks(len(points), len(points) // 4, points.device):
+            distances = queries[chunk] @ keys.T
+            distances[:, chunk].diagonal().fill_(EXCLUDED_DISTANCE)
+            parts.append(distances.topk(n_neighbors, largest=False))
+        squares, neighbors = (to_numpy(torch.cat(v)) for v in zip(*parts, strict=True))
+    return np.maximum(squares + to_numpy(norms), 0), neighbors
 
 
-def _select_smallest(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """Return `values.topk` of the smallest, after discarding most blocks of columns."""
-    n_blocks = values.shape[1] // BLOCK_SIZE
-    if n_blocks <= 2 * count:
-        return values.topk(count, largest=False)
-    # Block b holds the columns b, b + n_blocks, ..., so that its minimum vectorizes.
-    blocks = values.view(-1, BLOCK_SIZE, n_blocks)
-    kept = blocks.amin(dim=1).topk(count, largest=False, sorted=False).indices
-    candidates = blocks.gather(2, kept[:, None].expand(-1, BLOCK_SIZE, -1))
-    smallest, found = candidates.flatten(1).topk(count, largest=False)
-    return smallest, kept.gather(1, found % count) + found // count * n_blocks
+def _search_cells(
+    points: Tensor, queries: np.ndarray, keys: np.ndarray, n_neighbors: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Search each cell on one thread; a small input is searched exhaustively."""
+    n_points = len(points)
+    squares = np.zeros((n_points, n_neighbors), np.float32)
+    neighbors = np.zeros((n_points, n_neighbors), np.int64)
+    count = int(np.clip(n_points // 6, *CANDIDATE_COUNT_RANGE))
+
+    def search_rows(candidates: np.ndarray, start: int, stop: int) -> None:
+        block = np.ascontiguousarray(keys[candidates].T)
+        values, columns = squares[start:stop].copy(), neighbors[start:stop].copy()
+        for offset in range(0, stop - start, QUERY_CHUNK_SIZE):
+            chunk = slice(offset, offset + QUERY_CHUNK_SIZE)
+            distances = queries[candidates[start:stop][chunk]] @ block
+            np.fill_diagonal(distances[:, start + offset :], EXCLUDED_DISTANCE)
+            select_smallest(distances, values[chunk], columns[chunk])
+        rows = candidates[start:stop]
+        squares[rows], neighbors[rows] = values, candidates[columns]
+
+    def search_cell(cell: int) -> None:
+        size = sizes[cell]
+        total = min(max(count, 2 * size), n_points)
+        search_rows(
+            np.argpartition(margins[cell], [size - 1, total - 1])[:total], 0, size
+        )
+
+    if n_points <= 2 * count:
+        rows, size = np.arange(n_points), 2 * CELL_SIZE
+        map_threads(
+            lambda start: search_rows(rows, start, min(start + size, n_points)),
+            rows[::size],
+        )
+    else:
+        margins, sizes = _measure_cell_margins(points, count)
+        map_threads(search_cell, np.flatnonzero(sizes))
+    return squares, neighbors
+
+
+def _measure_cell_margins(
+    points: Tensor, n_fitted: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's distance from each cell's border, -1 inside, and their sizes."""
+    sample = points[:: 1 + len(points) // n_fitted]
+    centers, _ = compute_kmeans(sample, len(points) // CELL_SIZE, 0)
+    distances = compute_squared_distances(centers, points)
+    nearest, cells = distances.min(dim=0)
+    margins = (distances - nearest) / torch.cdist(centers, centers).clamp(min=1e-6)[
+        :, cells
+    ]
+    margins[cells, torch.arange(len(points))] = -1
+    return margins.numpy(), cells.bincount().numpy()
 
 
 class DistinctRows(NamedTuple):

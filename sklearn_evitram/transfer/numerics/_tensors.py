@@ -1,5 +1,7 @@
 """Move arrays between NumPy and the torch device, and compute distances there."""
 
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,8 @@ from ..._utils.arrays import MAX_DENSE_VALUES, to_dense
 # fit must also run on a card with little memory.
 CHUNK_VALUE_COUNTS = {"cpu": 2**20}
 DEFAULT_CHUNK_VALUE_COUNT = 2 * MAX_DENSE_VALUES
+# More threads wait for the GIL between the short calls that release it.
+MAX_THREAD_COUNT = 4
 
 
 def get_compute_device(device: torch.device) -> torch.device:
@@ -35,6 +39,16 @@ def iter_chunks(n_rows: int, width: int, device: torch.device) -> list[slice]:
     value_count = CHUNK_VALUE_COUNTS.get(device.type, DEFAULT_CHUNK_VALUE_COUNT)
     size = max(value_count // max(width, 1), 16)
     return [slice(start, start + size) for start in range(0, n_rows, size)]
+
+
+def map_threads(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    """Apply `function`, which should mostly release the GIL, on torch's threads."""
+    items = list(items)
+    n_threads = min(torch.get_num_threads(), MAX_THREAD_COUNT, len(items))
+    if n_threads < 2:
+        return [*map(function, items)]
+    with ThreadPoolExecutor(n_threads) as pool:
+        return [*pool.map(function, items)]
 
 
 def compute_squared_distances(points: Tensor, centers: Tensor) -> Tensor:

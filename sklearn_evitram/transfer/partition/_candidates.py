@@ -4,16 +4,15 @@ No metric and no objective suits all data: clusters are curved or diffuse, of eq
 unequal size, and separated along large or small directions of X.
 """
 
-from collections.abc import Callable, Collection, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from scipy.special import entr
 
-from ..._utils.arrays import make_indicator_matrix, renumber_labels
+from ..._utils.arrays import renumber_labels
+from ..numerics import map_threads
 from ._consensus import Candidates, compute_agreements
 from ._graph import Graph, aggregate_graph
 from ._mixture import MAX_DIMENSION, GaussianModel, refine_kmeans
@@ -52,12 +51,6 @@ class View(NamedTuple):
     is_whitened: bool
 
 
-def map_threads(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-    """Apply `function` on torch's number of threads; the kernels release the GIL."""
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        return list(pool.map(function, items))
-
-
 def measure_separation(clusters: Graph) -> dict[str, float]:
     """Return how few edges leave the nodes of `clusters`, as negative log rates.
 
@@ -77,15 +70,6 @@ def measure_separation(clusters: Graph) -> dict[str, float]:
         "weakest": -np.log(border.max() + MIN_ESCAPE_RATE),
         "cut": float(weights.sum()),
     }
-
-
-def compute_log_residual(points: np.ndarray, labels: np.ndarray) -> float:
-    """Return the log of the fraction of the variance that lies inside the clusters."""
-    sums = make_indicator_matrix(labels, dtype=points.dtype).T @ points
-    offset = np.square(sums.sum(axis=0)).sum() / len(points)
-    between = np.vecdot(sums, sums) @ (1 / np.maximum(np.bincount(labels), 1)) - offset
-    total = max(np.vdot(points, points) - offset, 1e-12)
-    return np.log(max(1 - between / total, 0) + 1e-4)
 
 
 def _search_view(
@@ -131,11 +115,13 @@ def propose_partitions(
     *,
     start: np.ndarray | None = None,
     kinds: Collection[str] = KINDS,
+    is_pilot: bool = False,
 ) -> tuple[Candidates, np.ndarray, np.ndarray]:
     """Return partitions into `n_clusters`, and each one's view index and kind.
 
     Each view's two graphs are searched for `kinds`, which can include "k-means".
     The rows outside `is_regular` are outliers. `start` holds earlier labels.
+    If `is_pilot`, only the weights matter, and only the wider graph is searched.
     """
     objectives = {
         "compact": COMPACT,
@@ -156,11 +142,9 @@ def propose_partitions(
             for graph in (view.channel.graph, view.channel.local_graph)
         ]
         entropy = entr(np.bincount(labels) / len(labels)).sum()
-        X = view.points[:, : view.points.shape[1] - view.evidence_width]
         return {
             "separation": sum(term["escape"] + term["border"] for term in terms),
             "likelihood": likelihood.compute_log_likelihood(labels[is_regular]),
-            "residual": compute_log_residual(np.ascontiguousarray(X), labels),
             "entropy": entropy,
             "balance": np.log(entropy / np.log(n_clusters) + 0.02),
             "whitened": view.is_whitened,
@@ -179,18 +163,18 @@ def propose_partitions(
         )
         if "k-means" in kinds and not view.graph.is_constrained:
             solutions[-1] = refine_kmeans(view.points, solutions[-1][0]), 0
-        for kind in mixtures:
+        # A mixture reads no graph, so one start per view is enough.
+        names = searched if is_local or index >= len(views) else searched + mixtures
+        for kind in names[len(searched) :]:
             model = GaussianModel(view.points, is_tied=kind == "tied")
             solutions.append((model.refine_labels(solutions[0][0]), 0))
         return [
             (index % len(views), kind, labels, penalty, measure_partition(view, labels))
-            for kind, (labels, penalty) in zip(
-                searched + mixtures, solutions, strict=True
-            )
+            for kind, (labels, penalty) in zip(names, solutions, strict=True)
         ]
 
     # A single view is searched from two starts, which other views would provide.
-    tasks = product(range(max(len(views), 2)), [False, True])
+    tasks = product(range(max(len(views), 2)), [False] if is_pilot else [False, True])
     results = [row for rows in map_threads(propose_for_graph, tasks) for row in rows]
     indices, names, partitions, penalties, rows = zip(*results, strict=True)
     agreements = compute_agreements(np.array(partitions))

@@ -13,7 +13,8 @@ from scipy.special import entr
 
 from ..._constants import CLUSTER_COUNT
 from ..._utils.arrays import make_indicator_matrix, sample_rows
-from ._candidates import View, map_threads, measure_separation
+from ..numerics import map_threads
+from ._candidates import View, measure_separation
 from ._consensus import Candidates, compute_agreements
 from ._graph import Graph, aggregate_graph, make_graph
 from ._hierarchy import compute_fine_microclusters, list_counts, measure_variance_gaps

@@ -11,7 +11,7 @@ MAX_DIMENSION = 16
 # The variance added in each direction, relative to the mean variance of the data.
 VARIANCE_FLOOR = 1e-3
 # The start is already a good partition, and later iterations move few rows.
-N_ITERATIONS = 10
+N_ITERATIONS = 8
 MAX_LLOYD_ITERATIONS = 30
 # Keeps float32 responsibilities away from the slow subnormal numbers.
 MIN_LOG_WEIGHT = -30

@@ -1,6 +1,6 @@
 """The neighbor graph of a sample, in which copies and linked rows are one node."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -9,7 +9,13 @@ from torch import Tensor
 
 from ..._utils.arrays import compute_group_means, make_indicator_matrix
 from ..evidence import Constraints
-from ..numerics import group_close_rows, make_adjacency, search_neighbors, to_numpy
+from ..numerics import (
+    group_close_rows,
+    make_adjacency,
+    map_threads,
+    search_neighbors,
+    to_numpy,
+)
 from ._graph import Graph, make_graph
 
 MAX_NEIGHBOR_COUNT = 30
@@ -68,12 +74,18 @@ def build_sample_graph(
     squares, neighbors = search_neighbors(
         points[torch.from_numpy(rows)], get_neighbor_count(len(rows), n_clusters)
     )
-    wide, local = (
-        make_adjacency(squares[:, :count], neighbors[:, :count], counts)
-        for count in (MAX_NEIGHBOR_COUNT, LOCAL_NEIGHBOR_COUNT)
-    )
+
+    def make_wide_and_local(function: Any) -> list[Graph]:
+        return map_threads(
+            lambda n: function(
+                make_adjacency(squares[:, :n], neighbors[:, :n], counts)
+            ),
+            (MAX_NEIGHBOR_COUNT, LOCAL_NEIGHBOR_COUNT),
+        )
+
     if constraints is None:
-        return SampleGraph(make_graph(wide), make_graph(local), nodes, rows, neighbors)
+        wide, local = make_wide_and_local(make_graph)
+        return SampleGraph(wide, local, nodes, rows, neighbors)
 
     units, n_units = constraints.units[rows], constraints.groups.shape[1]
     keys = np.where(units >= 0, units, n_units + np.arange(len(rows)))
@@ -88,7 +100,7 @@ def build_sample_graph(
     )
     penalties = groups.T @ (groups * weights[:, None])
     penalties = sparse.triu(penalties, 1) + sparse.tril(penalties, -1)
-    wide, local = (
-        make_graph(members.T @ a @ members, penalties) for a in (wide, local)
+    wide, local = make_wide_and_local(
+        lambda a: make_graph(members.T @ a @ members, penalties)
     )
     return SampleGraph(wide, local, merged[nodes], rows, neighbors, is_constrained=True)

@@ -189,7 +189,7 @@ def _split_and_merge(
     """Leave a local optimum: make the best few splits, then as many merges."""
     labels, value = move_nodes(graph, labels, objective, rng)
     n_clusters, merges = labels.max() + 1, None
-    for split_count in sorted({n_clusters, n_clusters // 3 + 1, 2, 1}, reverse=True):
+    for split_count in sorted({n_clusters, n_clusters // 3 + 1, 1}, reverse=True):
         if merges is None:
             merges = compute_merges(graph, labels, objective, n_clusters)
         split = apply_merges(merges[:-split_count], graph.n_nodes)

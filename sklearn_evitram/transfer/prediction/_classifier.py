@@ -24,9 +24,9 @@ from ..numerics import (
 )
 
 MAX_PROTOTYPE_COUNT = 900
-PROTOTYPES_PER_ROOT_ROW = 8
+PROTOTYPES_PER_ROOT_ROW = 6
 # About ten rows for each coefficient of a cluster.
-MAX_REGRESSION_ROW_COUNT = 10_000
+ROWS_PER_PROTOTYPE = 10
 # Relative to the mean diagonal of the Gram matrix; float32 allows no less.
 RIDGE = 1e-4
 GRAM_BLOCK_SIZE = 256
@@ -97,8 +97,8 @@ def fit_classifier(
     matched = np.array([match_clusters(each, labels)[each] for each in replicates])
     positions = np.arange(len(labels))
     replicate = matched[positions % len(matched), positions]
-    if len(labels) > MAX_REGRESSION_ROW_COUNT:
-        rows = sample_rows(len(labels), MAX_REGRESSION_ROW_COUNT, seed)
+    if len(labels) > (size := ROWS_PER_PROTOTYPE * sum(map(len, groups))):
+        rows = sample_rows(len(labels), size, seed)
         rows = add_rare_categories(rows, [make_indicator_matrix(labels)], seed)
         features, labels, replicate = (
             features[torch.from_numpy(rows)],
