@@ -55,7 +55,8 @@ def record_candidates(X, y, seed, *, n_clusters, evidence=None):
     Of a search among several counts, the case is that of the choice of the count.
     """
     cases, solve = [], _partitioning._solve_directly
-    y = np.asarray(y)
+    # A fit leaves out the rows without any value.
+    y = np.asarray(y)[~np.asarray(pd.isna(X)).all(axis=1)]
 
     def solve_and_record(problem, allowed):
         method = Candidates.compute_weights

@@ -5,47 +5,53 @@ from typing import Any
 # fmt: off
 
 CLUSTER_COUNT: dict[str, Any] = (
-{'coefficients': {'separation': 3.406,
-                  'next weakest': -1.958,
-                  'next split': 1.557,
-                  'entropy': 0.5671,
-                  'whitened': -1.285,
-                  'agreement': 0.6918,
-                  'reproduced entropy': -0.7225,
-                  'centrality': 1.389,
-                  'separated entropy': 1.474,
-                  'centrality by size': 2.204,
-                  'separation by size': -1.072}}
+{'coefficients': {'separation': 3.57,
+                  'next weakest': -1.932,
+                  'next split': 1.84,
+                  'entropy': 0.653,
+                  'whitened': -1.266,
+                  'agreement': 0.7708,
+                  'reproduced entropy': -0.7563,
+                  'centrality': 1.352,
+                  'separated entropy': 1.558,
+                  'centrality by size': 2.08,
+                  'separation by size': -0.8589}}
 )
 
 GUIDED_PARTITION: dict[str, Any] = (
-{'coefficients': {'separation': 3.065,
-                  'likelihood': 2.525,
-                  'entropy': -1.03,
-                  'balance': -0.5778,
-                  'whitened': 0.8569,
-                  'agreement': -0.7541,
-                  'compact': 0.1649,
-                  'balanced': 0.6267,
-                  'unequal': 0.1685,
-                  'isolated': 0.3031,
-                  'tied': -0.4885,
-                  'full': -0.7748}}
+{'coefficients': {'separation': 0.9962,
+                  'likelihood': 2.165,
+                  'entropy': -1.647,
+                  'balance': -1.375,
+                  'whitened': 1.034,
+                  'agreement': -1.089,
+                  'compact': -0.607,
+                  'balanced': 0.8391,
+                  'unequal': 0.7606,
+                  'isolated': 0.06822,
+                  'tied': -0.1925,
+                  'full': -0.8684,
+                  'separation if discrete': -2.233,
+                  'entropy if discrete': -0.7487,
+                  'evenness': 1.784,
+                  'entropy by imbalance': -3.188}}
 )
 
 PARTITION: dict[str, Any] = (
-{'coefficients': {'separation': 2.217,
-                  'likelihood': 3.855,
-                  'entropy': -0.211,
-                  'balance': -0.186,
-                  'whitened': -1.121,
-                  'agreement': 0.659,
-                  'compact': -0.287,
-                  'balanced': 0.04685,
-                  'unequal': 0.6389,
-                  'isolated': -1.176,
-                  'tied': 0.7167,
-                  'full': 0.06027}}
+{'coefficients': {'separation': 2.257,
+                  'likelihood': 3.871,
+                  'entropy': -0.1483,
+                  'balance': -0.1905,
+                  'whitened': -0.9429,
+                  'agreement': 0.5592,
+                  'compact': -0.6247,
+                  'balanced': -0.3079,
+                  'unequal': 0.4413,
+                  'isolated': -0.9814,
+                  'tied': 1.198,
+                  'full': 0.2744,
+                  'separation if discrete': 0.05693,
+                  'entropy if discrete': 0.03313}}
 )
 
 SCREENING: dict[str, Any] = (

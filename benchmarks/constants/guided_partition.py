@@ -7,12 +7,16 @@ from ..corpus.sets import draw_groups
 
 
 def measure_cases(data_set, seed):
-    """Return a case for each coarse column, and one for a random grouping."""
-    columns = [name for name, kind in data_set.relations.items() if kind == "coarse"]
+    """Return a case for the first coarse column, and for random groupings."""
+    columns = [name for name, kind in data_set.relations.items() if kind == "coarse"][
+        :1
+    ]
     sources = [("coarse", data_set.evidence[name]) for name in columns]
     if data_set.n_classes >= 4:
         # The benchmark scores the grouping of seed 0, so that one is not trained on.
-        sources.append(("groups", draw_groups(data_set, seed + 1)))
+        # Tables are small and vary most, so they get several groupings.
+        offsets = [1] if data_set.kind == "matrix" else [1, 101, 201]
+        sources += [("groups", draw_groups(data_set, seed + each)) for each in offsets]
     return [
         case | {"source": source, "weight": 1}
         for source, evidence in sources

@@ -16,6 +16,7 @@ from ._encoder import (
 from ._level_covariance import compute_covariance_similarity
 from ._metric import (
     Metric,
+    add_latent_features,
     apply_metric,
     compute_whitening,
     make_local_metric,
@@ -50,6 +51,7 @@ __all__ = [
     "Metric",
     "NuisanceModel",
     "Training",
+    "add_latent_features",
     "add_new_levels",
     "add_rare_categories",
     "apply_metric",

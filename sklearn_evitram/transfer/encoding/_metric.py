@@ -23,7 +23,7 @@ LOCAL_SHRINKAGE = 0.02
 # Further neighbors are often of another class.
 LOCAL_NEIGHBOR_COUNT = 3
 # The deviation of a predicted outcome, beside components of total variance 1.
-OUTCOME_SCALE = 0.8
+OUTCOME_SCALE = 0.9
 # An outcome has its full weight from this gain, which noise almost never reaches.
 MIN_OUTCOME_GAIN = 20
 
@@ -47,6 +47,12 @@ def make_metric(
         latent_weight=latent_weight / scale,
         norm_range=(1e-12, MAX_NORM) if is_normalized else (1.0, 1.0),
     )
+
+
+def add_latent_features(metric: Metric) -> Metric:
+    """Return `metric` with the latent features at the weight of its own."""
+    weight = math.sqrt(0.5)
+    return metric | {"matrix": weight * metric["matrix"], "latent_weight": weight}
 
 
 def compute_whitening(

@@ -14,6 +14,7 @@ from ..._utils.evidence import CONSTRAINT_ROLES
 from ...tables import to_host
 from ..encoding import (
     EncoderState,
+    add_latent_features,
     apply_metric,
     find_outliers,
     make_outcome_metric,
@@ -46,6 +47,8 @@ MIN_DISCRETE_SHARE = 0.01
 # The nearest neighbors of a shorter document only share a rare term with it, so the
 # graph misleads, while the mean of a cluster does not.
 MIN_DOCUMENT_LENGTH = 30
+# On fewer rows, the features of the default network make the partition worse.
+MIN_LATENT_ROW_COUNT = 10_000
 
 
 class Clustering(NamedTuple):
@@ -67,11 +70,11 @@ def make_problem(
 ) -> Problem:
     """Return the problem of partitioning `sample` with the `used` sources."""
     settings, latent = context.settings, sample.encoding.latent
-    if used and state["weights"] is not None:
-        latent = context.encode_rows(state, nuisance, sample.rows).latent
-    problem = Problem(
-        sample, context.seed, standardize_latent(state, latent), start=start
-    )
+    problem = Problem(sample, context.seed, start=start)
+    if settings.uses_pretraining or context.n_samples >= MIN_LATENT_ROW_COUNT:
+        if used and state["weights"] is not None:
+            latent = context.encode_rows(state, nuisance, sample.rows).latent
+        problem.latent = standardize_latent(state, latent)
     if context.X.shape[1] <= MAX_TESTED_COLUMN_COUNT:
         columns = to_dense(
             to_host(context.X[_sample_tested_rows(state, sample, context.seed)])
@@ -160,6 +163,11 @@ def fit_clustering(
             features = apply_metric(metric, sample.encoding.components, problem.latent)
             encoding = sample.encoding._replace(features=features)
             sample = replace(sample, encoding=encoding, known_graph=graph)
+        elif state["weights"] is not None and not (
+            metric["latent_weight"] or problem.metric
+        ):
+            # They still help the classifier to find the levels without evidence.
+            metric = add_latent_features(metric)
         state = state | {"metric": metric}
         return fit_model(context, state, nuisance, sample, used, partition)
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from scipy import sparse
-from scipy.special import entr
+from scipy.stats import entropy
 from torch import Tensor
 
 from ..._constants import GUIDED_PARTITION, PARTITION
-from ..._utils.arrays import renumber_labels, sample_rows
+from ..._utils.arrays import make_indicator_matrix, renumber_labels, sample_rows
 from ...capacity import has_structure
 from ..encoding import (
     Metric,
@@ -25,6 +25,7 @@ from ..evidence import Constraints
 from ..numerics import group_close_rows, to_numpy, to_tensor
 from ..partition import (
     KINDS,
+    Candidates,
     Partition,
     SampleGraph,
     View,
@@ -205,6 +206,7 @@ def _solve_directly(problem: Problem, allowed: np.ndarray) -> Solution:
         kinds=problem.kinds,
         is_pilot=problem.is_pilot,
     )
+    candidates.statistics.update(_measure_context(problem, candidates))
     if problem.kind_weights:
         priors = [problem.kind_weights.get(kind, 0) + MIN_KIND_PRIOR for kind in kinds]
         candidates = candidates._replace(offsets=candidates.offsets + np.log(priors))
@@ -222,12 +224,40 @@ def _solve_directly(problem: Problem, allowed: np.ndarray) -> Solution:
     return Solution(partition, metrics[best], graph, kind_weights)
 
 
+def _measure_context(problem: Problem, candidates: Candidates) -> dict[str, np.ndarray]:
+    """Return the statistics of `candidates` that depend on the kind of X and evidence."""
+    known = candidates.statistics
+    # Any category separates the rows, so separation says less in a discrete table.
+    statistics = {
+        f"{name} if discrete": problem.is_discrete * known[name]
+        for name in ("separation", "entropy")
+    }
+    if problem.evidence is None:
+        return statistics
+    levels, evenness = _find_levels(problem.evidence), []
+    members = make_indicator_matrix(levels)
+    for labels in candidates.labels:
+        majorities = (make_indicator_matrix(labels).T @ members).argmax(axis=1)
+        evenness.append(entropy(np.bincount(majorities)))
+    # Levels tend to hold equally many clusters, so unequal levels imply unequal clusters.
+    max_entropy = np.log(max(levels.max() + 1, 2))
+    imbalance = 1 - entropy(np.bincount(levels)) / max_entropy if levels.any() else 0
+    return statistics | {
+        "evenness": 5 * np.array(evenness) / max_entropy,
+        "entropy by imbalance": 5 * imbalance * known["entropy"],
+    }
+
+
+def _find_levels(evidence: np.ndarray) -> np.ndarray:
+    """Number the distinct combinations of the sources' likely values."""
+    return group_close_rows(evidence > 0.5 * evidence.max(initial=0)).inverse
+
+
 def _count_evidence_groups(evidence: np.ndarray | None) -> int:
     """Return the effective number of distinct combinations of the sources' values."""
     if evidence is None or not evidence.size:
         return 1
-    counts = group_close_rows(evidence > 0.5 * evidence.max()).counts
-    return round(np.exp(entr(counts / counts.sum()).sum()))
+    return round(np.exp(entropy(np.bincount(_find_levels(evidence)))))
 
 
 def _convert_to_intervals(
