@@ -19,22 +19,20 @@ CLUSTER_COUNT: dict[str, Any] = (
 )
 
 GUIDED_PARTITION: dict[str, Any] = (
-{'coefficients': {'separation': 0.9962,
-                  'likelihood': 2.165,
-                  'entropy': -1.647,
-                  'balance': -1.375,
-                  'whitened': 1.034,
-                  'agreement': -1.089,
-                  'compact': -0.607,
-                  'balanced': 0.8391,
-                  'unequal': 0.7606,
-                  'isolated': 0.06822,
-                  'tied': -0.1925,
-                  'full': -0.8684,
-                  'separation if discrete': -2.233,
-                  'entropy if discrete': -0.7487,
-                  'evenness': 1.784,
-                  'entropy by imbalance': -3.188}}
+{'coefficients': {'separation': 1.971,
+                  'likelihood': 2.784,
+                  'entropy': -1.143,
+                  'balance': -0.7992,
+                  'whitened': 0.3389,
+                  'agreement': -0.667,
+                  'compact': -0.7384,
+                  'balanced': 0.9204,
+                  'unequal': 0.4517,
+                  'isolated': -0.4221,
+                  'tied': -0.06146,
+                  'full': -0.1503,
+                  'evenness': 1.954,
+                  'entropy by imbalance': -2.307}}
 )
 
 PARTITION: dict[str, Any] = (
@@ -49,9 +47,7 @@ PARTITION: dict[str, Any] = (
                   'unequal': 0.4413,
                   'isolated': -0.9814,
                   'tied': 1.198,
-                  'full': 0.2744,
-                  'separation if discrete': 0.05693,
-                  'entropy if discrete': 0.03313}}
+                  'full': 0.2744}}
 )
 
 SCREENING: dict[str, Any] = (

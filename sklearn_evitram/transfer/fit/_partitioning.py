@@ -206,7 +206,8 @@ def _solve_directly(problem: Problem, allowed: np.ndarray) -> Solution:
         kinds=problem.kinds,
         is_pilot=problem.is_pilot,
     )
-    candidates.statistics.update(_measure_context(problem, candidates))
+    if problem.evidence is not None:
+        candidates.statistics.update(_measure_guidance(problem, candidates))
     if problem.kind_weights:
         priors = [problem.kind_weights.get(kind, 0) + MIN_KIND_PRIOR for kind in kinds]
         candidates = candidates._replace(offsets=candidates.offsets + np.log(priors))
@@ -224,16 +225,12 @@ def _solve_directly(problem: Problem, allowed: np.ndarray) -> Solution:
     return Solution(partition, metrics[best], graph, kind_weights)
 
 
-def _measure_context(problem: Problem, candidates: Candidates) -> dict[str, np.ndarray]:
-    """Return the statistics of `candidates` that depend on the kind of X and evidence."""
+def _measure_guidance(
+    problem: Problem, candidates: Candidates
+) -> dict[str, np.ndarray]:
+    """Return the statistics of `candidates` that a fit with evidence adds."""
     known = candidates.statistics
-    # Any category separates the rows, so separation says less in a discrete table.
-    statistics = {
-        f"{name} if discrete": problem.is_discrete * known[name]
-        for name in ("separation", "entropy")
-    }
-    if problem.evidence is None:
-        return statistics
+    assert problem.evidence is not None
     levels, evenness = _find_levels(problem.evidence), []
     members = make_indicator_matrix(levels)
     for labels in candidates.labels:
@@ -242,7 +239,7 @@ def _measure_context(problem: Problem, candidates: Candidates) -> dict[str, np.n
     # Levels tend to hold equally many clusters, so unequal levels imply unequal clusters.
     max_entropy = np.log(max(levels.max() + 1, 2))
     imbalance = 1 - entropy(np.bincount(levels)) / max_entropy if levels.any() else 0
-    return statistics | {
+    return {
         "evenness": 5 * np.array(evenness) / max_entropy,
         "entropy by imbalance": 5 * imbalance * known["entropy"],
     }
