@@ -33,7 +33,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-doc: $(VENV)/.installed-dev
+doc: $(VENV)/.installed-dev $(if $(DOWNLOAD),$(VENV)/.installed-examples)
 	$(BIN)/sphinx-build -q --fail-on-warning doc doc/_build
 
 bench: $(VENV)/.installed-bench

@@ -22,7 +22,7 @@ numpydoc_show_class_members = False
 sphinx_gallery_conf = {
     "examples_dirs": "examples",
     "gallery_dirs": "auto_examples",
-    # The examples whose names do not start with "plot_" download their data.
+    # The examples whose names do not start with "plot_" need the extra "examples".
     "filename_pattern": "." if os.environ.get("DOWNLOAD") else "plot_[^/]*$",
     "default_thumb_file": str(Path(__file__).parent / "images" / "cluster_report.png"),
     "within_subsection_order": "FileNameSortKey",

@@ -5,7 +5,8 @@ Single cells: map new cells onto a reference
 A reference of annotated cells should name the cells of a new experiment, and show the
 cell types that it lacks. We use 700 blood cells (10x Genomics, as shipped with scanpy),
 which were captured in eight channels. The first four channels are the reference. We
-remove its B cells, to see what happens to a type that it does not have.
+remove its B cells, to see what happens to a type that it does not have. This
+example needs the package ``scanpy``.
 """
 
 import pandas as pd
