@@ -19,20 +19,21 @@ CLUSTER_COUNT: dict[str, Any] = (
 )
 
 GUIDED_PARTITION: dict[str, Any] = (
-{'coefficients': {'separation': 1.971,
-                  'likelihood': 2.784,
-                  'entropy': -1.143,
-                  'balance': -0.7992,
-                  'whitened': 0.3389,
-                  'agreement': -0.667,
-                  'compact': -0.7384,
-                  'balanced': 0.9204,
-                  'unequal': 0.4517,
-                  'isolated': -0.4221,
-                  'tied': -0.06146,
-                  'full': -0.1503,
-                  'evenness': 1.954,
-                  'entropy by imbalance': -2.307}}
+{'coefficients': {'separation': 1.941,
+                  'likelihood': 2.722,
+                  'entropy': -1.163,
+                  'balance': -0.8349,
+                  'whitened': 0.3242,
+                  'agreement': -0.4955,
+                  'compact': -0.7063,
+                  'balanced': 0.5654,
+                  'unequal': 0.7002,
+                  'isolated': -0.3946,
+                  'tied': -0.01194,
+                  'full': -0.1528,
+                  'balanced by separation': 0.5606,
+                  'evenness': 1.785,
+                  'entropy by imbalance': -2.364}}
 )
 
 PARTITION: dict[str, Any] = (
