@@ -16,6 +16,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from sklearn_evitram import EvidenceTransferClusterer
 from sklearn_evitram._utils.arrays import sample_rows
+from sklearn_evitram.metrics import clustering_accuracy
 from sklearn_evitram.transfer.fit import _partitioning
 from sklearn_evitram.transfer.partition._consensus import Candidates
 
@@ -77,6 +78,9 @@ def record_candidates(X, y, seed, *, n_clusters, evidence=None):
                     "scores": [
                         adjusted_rand_score(truth, c) for c in candidates.labels
                     ],
+                    "accuracies": [
+                        clustering_accuracy(truth, c) for c in candidates.labels
+                    ],
                 }
             )
         return solution
@@ -89,13 +93,18 @@ def record_candidates(X, y, seed, *, n_clusters, evidence=None):
     return cases
 
 
-def fit_constants(cases):
+def fit_constants(cases, accuracy_share=0):
+    """Maximize a mix of the ARI and, by `accuracy_share`, the matched accuracy."""
     names = list(cases["statistics"].iloc[0])
     tables = [pd.DataFrame(each)[names].to_numpy() for each in cases["statistics"]]
+    targets = [
+        np.average(pair, 0, [1 - accuracy_share, accuracy_share])
+        for pair in zip(cases["scores"], cases["accuracies"], strict=True)
+    ]
     problems = [
-        (table - table.mean(axis=0), np.array(offsets), np.array(scores))
+        (table - table.mean(axis=0), np.array(offsets), scores)
         for table, offsets, scores in zip(
-            tables, cases["offsets"], cases["scores"], strict=True
+            tables, cases["offsets"], targets, strict=True
         )
     ]
     shares = cases["weight"] / cases["weight"].sum()

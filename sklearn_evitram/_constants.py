@@ -19,21 +19,21 @@ CLUSTER_COUNT: dict[str, Any] = (
 )
 
 GUIDED_PARTITION: dict[str, Any] = (
-{'coefficients': {'separation': 1.941,
-                  'likelihood': 2.722,
-                  'entropy': -1.163,
-                  'balance': -0.8349,
-                  'whitened': 0.3242,
-                  'agreement': -0.4955,
-                  'compact': -0.7063,
-                  'balanced': 0.5654,
-                  'unequal': 0.7002,
-                  'isolated': -0.3946,
-                  'tied': -0.01194,
-                  'full': -0.1528,
-                  'balanced by separation': 0.5606,
-                  'evenness': 1.785,
-                  'entropy by imbalance': -2.364}}
+{'coefficients': {'separation': 2.279,
+                  'likelihood': 3.141,
+                  'entropy': -0.6788,
+                  'balance': -0.5558,
+                  'whitened': 0.5589,
+                  'agreement': -0.5544,
+                  'compact': 0.225,
+                  'balanced': -0.3706,
+                  'unequal': 0.5305,
+                  'isolated': -0.501,
+                  'tied': 0.2054,
+                  'full': -0.08924,
+                  'balanced by separation': 0.7758,
+                  'evenness': 1.812,
+                  'entropy by imbalance': -1.884}}
 )
 
 PARTITION: dict[str, Any] = (

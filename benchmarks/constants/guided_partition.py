@@ -1,18 +1,22 @@
 """The weights of the candidate partitions of a fit that uses evidence."""
 
 import zlib
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from ..candidate_weights import fit_constants as fit_constants
+from .. import candidate_weights
 from ..candidate_weights import generate_problem, record_candidates
 from ..candidate_weights import score_cases as score_cases
 from ..corpus.sets import draw_groups
 
 # Coarse columns are few, and are the only evidence here that nobody drew at random.
-WEIGHTS = {"coarse": 3, "groups": 1, "uneven groups": 1, "generated": 1}
+WEIGHTS = {"coarse": 6, "groups": 1, "uneven groups": 1, "generated": 1}
 MAX_GROUPED_ROW_COUNT = 3000
+
+# ARI alone is indifferent between partitions of very different accuracy.
+fit_constants = partial(candidate_weights.fit_constants, accuracy_share=0.5)
 
 
 def draw_uneven_groups(y, rng):

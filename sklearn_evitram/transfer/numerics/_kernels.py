@@ -9,9 +9,9 @@ from ..._utils.compilation import compile_kernel
 
 @compile_kernel
 def select_smallest(values: Any, smallest: Any, columns: Any) -> None:
-    """Fill `smallest` and `columns` with each row's least values, in ascending order."""
+    """Fill `smallest` and `columns` with each row's least values, ascending."""
     count, width = smallest.shape[1], values.shape[1]
-    # The minima of interleaved columns vectorize, and give a limit that few values pass.
+    # The minima of interleaved columns vectorize, and give a limit that few pass.
     minima = np.zeros(min(2 * count, width), values.dtype)
     for row in range(len(values)):
         own, best, best_columns = values[row], smallest[row], columns[row]

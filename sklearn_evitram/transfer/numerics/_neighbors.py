@@ -100,7 +100,7 @@ def _search_cells(
 def _measure_cell_margins(
     points: Tensor, n_fitted: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each row's distance from each cell's border, -1 inside, and their sizes."""
+    """Return each row's distance from each cell, -1 inside it, and the cells' sizes."""
     sample = points[:: 1 + len(points) // n_fitted]
     centers, _ = compute_kmeans(sample, len(points) // CELL_SIZE, 0)
     distances = compute_squared_distances(centers, points)
