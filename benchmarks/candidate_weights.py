@@ -88,7 +88,10 @@ def record_candidates(X, y, seed, *, n_clusters, evidence=None):
     model = EvidenceTransferClusterer(
         n_clusters, screen_evidence=False, random_state=seed
     )
-    with patch.object(_partitioning, solve.__name__, solve_and_record):
+    # The weights must also count Gaussian clusters, as they do in many dimensions.
+    with patch.multiple(
+        _partitioning, _solve_directly=solve_and_record, MAX_MIXTURE_DIMENSION=0
+    ):
         model.fit(X, evidence=evidence)
     return cases
 

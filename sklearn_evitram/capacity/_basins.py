@@ -84,6 +84,15 @@ def fit_noise_model(
     return NoiseModel(responsibilities @ make_indicator_matrix(basins), components)
 
 
+def count_gaussian_clusters(points: NDArray, max_size: int, seed: int) -> int | None:
+    """Return the size of a mixture of round or equal Gaussians that fits the rows.
+
+    Return None if the tests reject every such mixture, as they do on most real data.
+    """
+    model = fit_noise_model(points, max_size, [], seed)
+    return model.basins.shape[1] if model.components is None else None
+
+
 def _compute_separation(mixture: Mixture, a: int, b: int) -> float:
     """Return the Mahalanobis distance between the means of two components."""
     shift = mixture.means[a] - mixture.means[b]

@@ -23,6 +23,13 @@ def test_auto_counts_touching_clusters(make_clusters, n_clusters, distance, seed
     assert fit_model(X, seed=seed).n_clusters_ == n_clusters
 
 
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(("n_clusters", "state"), [(3, 0), (5, 1)])
+def test_auto_counts_default_blobs(n_clusters, state, seed):
+    X, _ = make_blobs(2000, centers=n_clusters, random_state=state)
+    assert fit_model(X, seed=seed).n_clusters_ == n_clusters
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_small_circles(seed):
     X, y = make_circles(250, noise=0.035, factor=0.5, random_state=10 + seed)

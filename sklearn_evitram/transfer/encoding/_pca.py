@@ -1,6 +1,5 @@
 """Center, project and scale X, so that later stages do not depend on its units."""
 
-from functools import partial
 from typing import Any, TypedDict
 
 import numpy as np
@@ -124,16 +123,16 @@ def _compute_axes(sample: Any, mean: Tensor, n_components: int, seed: int) -> Te
     n_samples, n_features = sample.shape
     n_components = max(min(n_components, n_features, n_samples - 1), 1)
     width = min(n_components + N_EXTRA_AXES, n_features)
+    scatter = None
     if isinstance(sample, Tensor) and n_features <= min(n_samples, MAX_GRAM_WIDTH):
         centered = sample - mean
-        multiply_scatter = partial(torch.mm, centered.T @ centered)
-    else:
+        scatter = centered.T @ centered
 
-        def multiply_scatter(basis: Tensor) -> Tensor:
-            scores = _multiply_matrix(sample, basis) - mean @ basis
-            return _multiply_matrix(sample.T, scores) - torch.outer(
-                mean, scores.sum(dim=0)
-            )
+    def multiply_scatter(basis: Tensor) -> Tensor:
+        if scatter is not None:
+            return scatter @ basis
+        scores = _multiply_matrix(sample, basis) - mean @ basis
+        return _multiply_matrix(sample.T, scores) - torch.outer(mean, scores.sum(dim=0))
 
     basis = torch.eye(width).to(mean)
     if width < n_features:

@@ -75,14 +75,17 @@ def make_problem(
         if used and state["weights"] is not None:
             latent = context.encode_rows(state, nuisance, sample.rows).latent
         problem.latent = standardize_latent(state, latent)
+    problem.tested_rows = _sample_tested_rows(state, sample, context.seed)
     if context.X.shape[1] <= MAX_TESTED_COLUMN_COUNT:
-        columns = to_dense(
-            to_host(context.X[_sample_tested_rows(state, sample, context.seed)])
-        )
+        columns = to_dense(to_host(context.X[sample.rows[problem.tested_rows]]))
         problem.columns = None if nuisance else columns
         problem.is_discrete = _has_discrete_columns(columns)
-    elif _has_short_documents(context.X):
-        problem.kinds = ["k-means"]
+    elif sparse.issparse(context.X):
+        problem.columns = (
+            None if nuisance else context.X[sample.rows[problem.tested_rows]]
+        )
+        if np.median(np.diff(context.X.indptr)) < MIN_DOCUMENT_LENGTH:
+            problem.kinds = ["k-means"]
     if not used:
         return problem
     indices = context.filter_roles(used, ["auto", "group", "label"])
@@ -107,17 +110,13 @@ def make_problem(
 
 
 def _sample_tested_rows(state: EncoderState, sample: Sample, seed: int) -> np.ndarray:
-    """Return rows for the test against noise, with some of any outlying cluster."""
+    """Return indices in `sample` to test, with some of any outlying cluster."""
     is_outlying = find_outliers(state, sample.encoding.components)
-    rows = sample.rows[~is_outlying], sample.rows[is_outlying & ~sample.is_isolated]
+    rows = map(np.flatnonzero, (~is_outlying, is_outlying & ~sample.is_isolated))
     sizes = MAX_TESTED_ROW_COUNT, MAX_TESTED_ROW_COUNT // 40
     return np.concatenate(
         [r[sample_rows(len(r), n, seed)] for r, n in zip(rows, sizes, strict=True)]
     )
-
-
-def _has_short_documents(X: Any) -> bool:
-    return sparse.issparse(X) and np.median(np.diff(X.indptr)) < MIN_DOCUMENT_LENGTH
 
 
 def _has_discrete_columns(X: np.ndarray) -> bool:

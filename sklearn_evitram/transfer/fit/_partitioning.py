@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..._constants import GUIDED_PARTITION, PARTITION
 from ..._utils.arrays import make_indicator_matrix, renumber_labels, sample_rows
-from ...capacity import has_structure
+from ...capacity import count_gaussian_clusters, has_structure
 from ..encoding import (
     Metric,
     add_rare_categories,
@@ -49,6 +49,10 @@ MIN_KIND_WEIGHT = 0.1
 MIN_KIND_PRIOR = 0.01
 # The limit of an automatic count.
 MAX_CLUSTER_COUNT = 600
+# Gaussian clusters can overlap too much for the graph only in few dimensions, where the
+# mixture that counts them is also cheap.
+MAX_MIXTURE_DIMENSION = 10
+MAX_MIXTURE_SIZE = 16
 
 
 class Solution(NamedTuple):
@@ -71,7 +75,8 @@ class Problem:
     constraints: Constraints | None = None
     start: np.ndarray | None = None  # Earlier labels, which win a near tie.
     metric: Metric | None = None  # None compares several.
-    columns: np.ndarray | None = None  # Rows of X, for the test against noise.
+    tested_rows: np.ndarray | None = None  # Of the sample, for the test against noise.
+    columns: Any = None  # X at those rows.
     kind_weights: dict[str, float] | None = None  # From a pilot sample.
     is_pilot: bool = False
     min_count: int = 1
@@ -161,7 +166,10 @@ def _get_max_count(n_rows: int) -> int:
 
 
 def _list_allowed_counts(problem: Problem, counts: Sequence[int] | None) -> np.ndarray:
-    """Return the sorted counts to compare: only 1 for noise, and otherwise not 1."""
+    """Return the sorted counts to compare: only 1 for noise, and otherwise not 1.
+
+    If a Gaussian mixture fits, its size is the only count, as in the selector.
+    """
     if counts is not None and len(counts) == 1:
         return np.array(counts)
     sample, constraints = problem.sample, problem.constraints
@@ -173,12 +181,22 @@ def _list_allowed_counts(problem: Problem, counts: Sequence[int] | None) -> np.n
     max_count = _get_max_count(len(sample.rows))
     allowed = np.array(counts or range(1, max(max_count, min_count + 2) + 1))
     allowed = allowed[allowed >= min(min_count, allowed[-1])]
-    if allowed[0] > 1:
-        return allowed
-    points = problem.columns
-    if points is None:
-        points = to_numpy(sample.encoding.components)[~sample.is_isolated]
-    return allowed[1:] if has_structure(points, problem.seed) else allowed[:1]
+    points = to_numpy(sample.encoding.components)
+    rows = problem.tested_rows
+    points = points[
+        sample_rows(len(points), PILOT_ROW_COUNT, problem.seed)
+        if rows is None
+        else rows
+    ]
+    if allowed[0] == 1:
+        columns = points if problem.columns is None else problem.columns
+        if not has_structure(columns, problem.seed):
+            return allowed[:1]
+        allowed = allowed[1:]
+    if points.shape[1] <= MAX_MIXTURE_DIMENSION and problem.evidence is None:
+        count = count_gaussian_clusters(points, MAX_MIXTURE_SIZE, problem.seed)
+        return np.array([count]) if count in allowed else allowed
+    return allowed
 
 
 def _solve_directly(problem: Problem, allowed: np.ndarray) -> Solution:

@@ -16,7 +16,7 @@ from ._tensors import compute_squared_distances, iter_chunks, map_threads, to_nu
 
 # On a CPU, the rows of a k-means cell of about CELL_SIZE search only the rows near it:
 # a sixth of all, within this range.
-CANDIDATE_COUNT_RANGE = (1600, 3200)
+CANDIDATE_COUNT_RANGE = (2000, 3200)
 CELL_SIZE = 250
 # Keeps the distances of one chunk of queries in the processor cache.
 QUERY_CHUNK_SIZE = 64
