@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score, silhouette_score
 from sklearn.mixture import GaussianMixture
 
 import sklearn_evitram as evitram
-from sklearn_evitram.capacity import has_structure
+from sklearn_evitram import EvidenceTransferClusterer
 from sklearn_evitram.capacity._basins import fit_noise_model
 from sklearn_evitram.tables import fit_input
 
@@ -61,10 +61,9 @@ def run_structureless(results, args):
         if not results.has(kind=kind, index=index):
             selector = fit_selector(X, range(1, 9), refit=False)
             k = selector.best_params_["n_clusters"]
-            results.add(
-                kind=kind, index=index, selector=k, test=1 + has_structure(X, 0)
-            )
-    frame = results.to_frame().set_index("kind")[["selector", "test"]] == 1
+            auto = EvidenceTransferClusterer(random_state=0).fit(X).n_clusters_
+            results.add(kind=kind, index=index, selector=k, auto=auto)
+    frame = results.to_frame().set_index("kind")[["selector", "auto"]] == 1
     return frame.assign(total=1).groupby("kind").sum()
 
 

@@ -94,6 +94,7 @@ def score_discovery(data_set, seed):
 
 
 def score_active(data_set, seed):
+    """Label five rounds of suggested rows, and compare with as many random ones."""
     X, y, labels = data_set.X, data_set.y, np.full_like(data_set.y, -1)
     model = make_clusterer("auto", seed, "label", warm_start=True)
     round_size = measures.compute_round_size(data_set)
@@ -101,9 +102,16 @@ def score_active(data_set, seed):
         model.fit(X, evidence=labels)
         rows = model.suggest_rows(X, round_size, evidence=labels)
         labels[rows] = y[rows]
-    model.fit(X, evidence=labels)
-    predicted = model.predict_label(X, evidence=labels, abstain=False)
-    return {"accuracy": np.mean(predicted == y)}
+    is_drawn = np.random.default_rng(seed).permutation(labels) >= 0
+    scores = {}
+    for name, evidence in {
+        "accuracy": labels,
+        "random rows": np.where(is_drawn, y, -1),
+    }.items():
+        model.fit(X, evidence=evidence)
+        predicted = model.predict_label(X, evidence=evidence, abstain=False)
+        scores[name] = np.mean(predicted == y)
+    return scores
 
 
 def score_outcomes(data_set, seed):
