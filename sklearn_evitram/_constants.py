@@ -19,21 +19,21 @@ CLUSTER_COUNT: dict[str, Any] = (
 )
 
 GUIDED_PARTITION: dict[str, Any] = (
-{'coefficients': {'separation': 2.279,
-                  'likelihood': 3.141,
-                  'entropy': -0.6788,
-                  'balance': -0.5558,
-                  'whitened': 0.5589,
-                  'agreement': -0.5544,
-                  'compact': 0.225,
-                  'balanced': -0.3706,
-                  'unequal': 0.5305,
-                  'isolated': -0.501,
-                  'tied': 0.2054,
-                  'full': -0.08924,
-                  'balanced by separation': 0.7758,
-                  'evenness': 1.812,
-                  'entropy by imbalance': -1.884}}
+{'coefficients': {'separation': 1.891,
+                  'likelihood': 2.758,
+                  'entropy': -0.7623,
+                  'balance': -0.8605,
+                  'whitened': 0.5187,
+                  'agreement': -0.1737,
+                  'compact': -0.04663,
+                  'balanced': -0.06836,
+                  'unequal': 0.278,
+                  'isolated': -0.4234,
+                  'tied': 0.344,
+                  'full': -0.08357,
+                  'balanced by separation': 0.7387,
+                  'evenness': 1.298,
+                  'entropy by imbalance': -2.516}}
 )
 
 PARTITION: dict[str, Any] = (

@@ -12,7 +12,7 @@ from ..candidate_weights import score_cases as score_cases
 from ..corpus.sets import draw_groups
 
 # Coarse columns are few, and are the only evidence here that nobody drew at random.
-WEIGHTS = {"coarse": 6, "groups": 1, "uneven groups": 1, "generated": 1}
+WEIGHTS = {"coarse": 6, "groups": 1, "uneven groups": 1, "partial": 1, "generated": 1}
 MAX_GROUPED_ROW_COUNT = 3000
 
 # ARI alone is indifferent between partitions of very different accuracy.
@@ -48,6 +48,9 @@ def iter_problems(data_set, seed):
         # The benchmark scores the grouping of seed 0, so that one is not trained on.
         yield "groups", sample.X, sample.y, draw_groups(sample, seed + 1)
         yield "uneven groups", sample.X, sample.y, draw_uneven_groups(sample.y, rng)
+        is_known = rng.random(len(sample.y)) < rng.uniform(0.1, 0.4)
+        groups = np.where(is_known, draw_uneven_groups(sample.y, rng), -1)
+        yield "partial", sample.X, sample.y, groups
     for offset in (0, 1000):
         X, y = generate_table(data_set.name, seed + offset, rng)
         if y.max() >= 2:

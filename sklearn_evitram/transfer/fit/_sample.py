@@ -66,10 +66,11 @@ def compute_evidence_columns(
     """Return the denoised and completed evidence of the sample, as features."""
     columns = [np.zeros((len(sample.rows), 0), np.float32)]
     for source, table in zip(sources, tables, strict=True):
-        graph = sample.graph
-        values = propagate_evidence(
-            graph.neighbors, graph.nodes, table[sample.rows], source, seed
-        )
+        graph, known = sample.graph, table[sample.rows]
+        values = propagate_evidence(graph.neighbors, graph.nodes, known, source, seed)
+        if source["role"] != "label":
+            # Estimates err in patches, which at full length would become clusters.
+            values *= np.cbrt(np.mean(known.sum(axis=1) > 0))
         # A source with more categories than there are clusters must not split them.
         perplexity = np.exp(entr(values.sum(axis=0) / max(values.sum(), 1)).sum())
         columns.append(values * min(1, (n_clusters or perplexity) / perplexity) ** 2)

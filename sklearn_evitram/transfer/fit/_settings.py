@@ -20,7 +20,7 @@ ROWS_PER_STEP = 22
 STEPS_PER_ROOT_ROW = 5.3
 STEP_COUNT_RANGE = (100, 1400)
 TRANSFER_STEP_SHARE = 0.6
-# Size limits. At either one, a fit holds a few matrices of 25,000 rows in 2 GB.
+# Size limits. At either one, a float32 matrix of 25,000 rows takes 500 MB.
 MAX_LATENT_DIM = MAX_CLUSTER_COUNT = 5000
 
 
