@@ -19,21 +19,20 @@ CLUSTER_COUNT: dict[str, Any] = (
 )
 
 GUIDED_PARTITION: dict[str, Any] = (
-{'coefficients': {'separation': 1.891,
-                  'likelihood': 2.758,
-                  'entropy': -0.7623,
-                  'balance': -0.8605,
-                  'whitened': 0.5187,
-                  'agreement': -0.1737,
-                  'compact': -0.04663,
-                  'balanced': -0.06836,
-                  'unequal': 0.278,
-                  'isolated': -0.4234,
-                  'tied': 0.344,
-                  'full': -0.08357,
-                  'balanced by separation': 0.7387,
-                  'evenness': 1.298,
-                  'entropy by imbalance': -2.516}}
+{'coefficients': {'separation': 2.155,
+                  'likelihood': 2.78,
+                  'entropy': -0.8037,
+                  'balance': -0.7382,
+                  'whitened': 0.5506,
+                  'agreement': 0.859,
+                  'compact': 0.03295,
+                  'balanced': -0.4161,
+                  'unequal': 0.7349,
+                  'isolated': -0.3381,
+                  'tied': 0.2687,
+                  'full': -0.2824,
+                  'balanced by separation': 0.8578,
+                  'evenness': 1.341}}
 )
 
 PARTITION: dict[str, Any] = (

@@ -101,7 +101,7 @@ def test_auto_gives_one_cluster_on_noise(make_model, distribution, shape):
 
 def test_auto_uses_evidence(make_model, make_clusters):
     X, y = make_clusters([150] * 3, distance=15)
-    X[y == 2] -= 0.8 * (X[y == 2].mean(axis=0) - X[y == 1].mean(axis=0))
+    X[y == 2] -= 0.9 * (X[y == 2].mean(axis=0) - X[y == 1].mean(axis=0))
     model = make_model(n_clusters="auto", evidence_roles={0: "label"})
     model.fit(X, evidence=np.where(np.arange(len(y)) % 4, -1, y))
     assert (model.baseline_labels_.max() + 1, model.n_clusters_) == (2, 3)

@@ -39,6 +39,15 @@ def test_imperfect_coarse_source_is_used(make_digits_model, digits, kind):
     )
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_scarce_source_does_not_lower_accuracy(make_digits_model, digits, seed):
+    evidence = make_partial_evidence(digits.y % 3, fraction=0.1, random_state=seed)
+    model = make_digits_model().fit(digits.X, evidence=evidence)
+    assert model.evidence_report_["kept"] == [True]
+    accuracy = clustering_accuracy(digits.y, model.labels_)
+    assert accuracy >= clustering_accuracy(digits.y, model.baseline_labels_)
+
+
 def test_unrelated_and_crossed_sources_leave_baseline(make_digits_model, digits):
     X, y, rng = digits.X, digits.y, np.random.default_rng(0)
     residuals = X - np.array([X[y == label].mean(axis=0) for label in range(10)])[y]

@@ -256,13 +256,11 @@ def _measure_guidance(
         evenness.append(entropy(np.bincount(majorities)))
     typical = max(np.median(known["separation"]), 1)
     max_entropy = np.log(max(levels.max() + 1, 2))
-    imbalance = 1 - entropy(np.bincount(levels)) / max_entropy if levels.any() else 0
     return {
         # On diffuse data, a search for curved clusters follows chance gaps.
         "balanced by separation": 4 * np.log(typical / 9) * known["balanced"],
         # Levels tend to hold equally many clusters, whatever their number of rows.
         "evenness": 5 * np.array(evenness) / max_entropy,
-        "entropy by imbalance": 5 * imbalance * known["entropy"],
     }
 
 
