@@ -146,7 +146,7 @@ def score_cases(constants, cases):
             ],
             "gain: natural crossed, batch": gains[kinds.isin(["crossed", "batch"])],
             "right if certain": is_right[is_certain],
-            "right if uncertain": is_right[reasons == UNCERTAIN],
+            "grouping if uncertain": is_grouping[reasons == UNCERTAIN].astype(float),
             "nuisance advised: shift": is_advised[kinds == "shift"],
             "nuisance advised: groupings": is_advised[is_grouping],
         },

@@ -88,14 +88,15 @@ def test_degenerate_geometry_gives_finite_confidence():
         np.column_stack([codes, np.arange(80) // 2]),
         np.arange(80.0)[:, None] + 100 * codes[:, None],
     ):
-        assert 0.5 <= assess_codes(X, codes, 1).confidence <= 1
+        assert 0.25 < assess_codes(X, codes, 1).confidence <= 1
 
 
 @pytest.mark.parametrize(
     ("probabilities", "coarseness", "reason", "is_used"),
     [
         ([0.9, 0.05, 0.05], 0, SUPPORTED, True),
-        ([0.6, 0.3, 0.1], 0, UNCERTAIN, True),
+        ([0.76, 0.2, 0.04], 0, SUPPORTED, True),
+        ([0.74, 0.2, 0.06], 0, UNCERTAIN, False),
         ([0.4, 0.5, 0.1], 0, UNCERTAIN, False),
         ([0.1, 0.89, 0.01], 0, UNCERTAIN, False),
         ([0.01, 0.9, 0.09], 0, BATCH, False),

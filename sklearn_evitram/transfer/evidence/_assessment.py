@@ -19,8 +19,9 @@ MAX_ASSESSED_ROW_COUNT = 1500
 # An independent source reaches a likelihood ratio of 1,000 once in 1,000 tries at most.
 # Rows predict each other, so each coincidence counts twice in the log-likelihood.
 MIN_LOG_LIKELIHOOD_GAIN = 2 * math.log(1000)
-# A decision with odds below 4 to 1 is reported as uncertain.
-MIN_CONFIDENCE = 0.8
+# Using a source, or reporting why not, needs odds of 3 to 1. Most columns of a table
+# are not groupings, so at even odds it would often have one used by mistake.
+MIN_CONFIDENCE = 0.75
 # Removing a class as a nuisance destroys the clusters, so that advice needs 19 to 1.
 MIN_BATCH_CONFIDENCE = 0.95
 
@@ -83,16 +84,17 @@ def classify_source(statistics: Any, model: dict[str, Any]) -> tuple[str, bool, 
     hidden = sum(statistics[key] * np.array(row) for key, row in model["input"].items())
     logits = np.tanh(hidden + model["hidden_bias"]) @ model["output"]
     grouping, batch, crossed = softmax(logits + model["output_bias"])
-    confidence = float(max(grouping, 1 - grouping))
+    is_used = bool(grouping >= MIN_CONFIDENCE)
+    confidence = float(grouping if is_used else 1 - grouping)
     is_batch = batch > max(grouping, crossed)
     # With about as many levels as requested clusters, they can be the user's classes.
     is_ambiguous = confidence < MIN_BATCH_CONFIDENCE or statistics["equal_counts"] > 0.9
     if confidence < MIN_CONFIDENCE or (is_batch and is_ambiguous):
         reason = UNCERTAIN
-    elif grouping > 0.5:
+    elif is_used:
         reason = SUPPORTED
     elif is_batch:
         reason = BATCH
     else:
         reason = TOO_FINE if statistics["coarseness"] < -math.log(2) else CROSSED
-    return reason, bool(grouping > 0.5), confidence
+    return reason, is_used, confidence
