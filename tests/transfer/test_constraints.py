@@ -161,3 +161,21 @@ def test_roles_in_search_over_pipeline(make_model, grid):
         search.fit(grid.X, evidence=evidence)
     assert np.isfinite(search.best_score_)
     assert_satisfied(evidence[list(ROLES)], search.best_estimator_[-1].labels_)
+
+
+@pytest.mark.parametrize("n_clusters", [3, "auto"])
+@pytest.mark.parametrize(
+    "role", ["group", "outcome", "label", "must_link", "cannot_link", "nuisance"]
+)
+def test_every_role_works_with_pilot_sample(
+    make_model, make_clusters, role, n_clusters
+):
+    X, y = make_clusters([1100] * 3, distance=12)
+    evidence = np.full(len(y), -1)
+    if role == "nuisance":
+        evidence = np.arange(len(y)) % 2
+    for label in range(3 * (role != "nuisance")):
+        rows = np.flatnonzero(y == label)[:40]
+        evidence[rows] = np.arange(40) if role == "cannot_link" else label
+    model = make_model(n_clusters=n_clusters, evidence_roles={0: role})
+    assert clustering_accuracy(y, model.fit_predict(X, evidence=evidence)) > 0.99

@@ -141,7 +141,7 @@ def solve_problem(problem: Problem, counts: Sequence[int] | None) -> Solution:
     if is_large and problem.metric is None and allowed[-1] > 1:
         rows = sample_rows(n_rows, pilot_size, problem.seed)
         if problem.evidence is not None:
-            table = sparse.csr_array(problem.evidence > problem.evidence.max() / 2)
+            table = sparse.csr_array(_find_likely_values(problem.evidence))
             rows = add_rare_categories(rows, [table], problem.seed, pilot_size)
         limit = max(_get_max_count(len(rows)), allowed[0])
         pilot = _solve_directly(problem.make_pilot(rows), allowed[allowed <= limit])
@@ -264,9 +264,13 @@ def _measure_guidance(
     }
 
 
+def _find_likely_values(evidence: np.ndarray) -> np.ndarray:
+    return evidence > evidence.max(initial=0) / 2
+
+
 def _find_levels(evidence: np.ndarray) -> np.ndarray:
     """Number the distinct combinations of the sources' likely values."""
-    return group_close_rows(evidence > 0.5 * evidence.max(initial=0)).inverse
+    return group_close_rows(_find_likely_values(evidence)).inverse
 
 
 def _count_evidence_groups(evidence: np.ndarray | None) -> int:
