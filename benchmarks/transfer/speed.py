@@ -28,20 +28,10 @@ def make_method(use_evidence=False, **params):
 
 METHODS = {
     "ours": make_method(),
-    "ours, max_steps=1": make_method(max_steps=1),
-    "ours, max_steps=150": make_method(max_steps=150),
     "ours, automatic k": make_method(n_clusters="auto"),
     "ours, with evidence": make_method(use_evidence=True),
     "EVoC": lambda problem, seed: cluster_evoc(problem.X, seed),
     "PCA, HNSW, Leiden": lambda problem, seed: cluster_hnsw_leiden(problem.X, seed),
-}
-# The methods and the matplotlib format of each entry of the plot's legend.
-CURVES = {
-    "Ours, by max_steps": (["ours, max_steps=1", "ours, max_steps=150", "ours"], "o-"),
-    "Ours, automatic k": (["ours, automatic k"], "D"),
-    "Ours, with evidence": (["ours, with evidence"], "P"),
-    "EVoC": (["EVoC"], "s"),
-    "PCA, HNSW, Leiden": (["PCA, HNSW, Leiden"], "^"),
 }
 
 
@@ -52,19 +42,20 @@ def load_problem(name, data_dir):
     return suite.make_modulo_problem(*blobs)
 
 
-def plot_curves(means, path):
-    """Plot accuracy against seconds: a line over `max_steps`, and a point per other."""
+def plot_points(means, path):
+    """Plot accuracy against seconds, with a point per method."""
     names = [name for name in SETS if name in means.index]
     figure, axes = plt.subplots(
         1, len(names), figsize=(10, 3), squeeze=False, layout="constrained"
     )
     for ax, name in zip(axes.flat, names, strict=True):
-        for label, (methods, style) in CURVES.items():
-            points = means.loc[name].reindex(methods)
-            ax.plot(points.seconds, points.accuracy, style, label=label)
+        for (method, row), marker in zip(
+            means.loc[name].iterrows(), "oDPs^", strict=False
+        ):
+            ax.plot(row.seconds, row.accuracy, marker, label=method)
         ax.set(title=name, xlabel="Seconds", xlim=(0, None))
     axes[0, 0].set_ylabel("Accuracy")
-    figure.legend(handles=ax.lines, loc="outside lower center", ncols=len(CURVES))
+    figure.legend(handles=ax.lines, loc="outside lower center", ncols=len(METHODS))
     figure.savefig(path)
 
 
@@ -72,7 +63,7 @@ def main():
     parser = make_parser(__doc__)
     parser.add_argument("--sets", nargs="+", default=[*SETS, "10 blobs", "300 blobs"])
     parser.add_argument("--methods", nargs="+", default=list(METHODS), choices=METHODS)
-    parser.add_argument("--plot", type=Path, help="image file for the curves")
+    parser.add_argument("--plot", type=Path, help="image file for the plot")
     args = parser.parse_args()
     results = Results("speed", fresh=args.fresh)
     for method in args.methods:
@@ -91,4 +82,4 @@ def main():
     groups = results.to_frame().groupby(["set", "method"], sort=False)
     print(groups[["accuracy", "seconds"]].agg(["mean", "std"]).round(3).to_string())
     if args.plot:
-        plot_curves(groups[["accuracy", "seconds"]].mean(), args.plot)
+        plot_points(groups[["accuracy", "seconds"]].mean(), args.plot)
