@@ -62,8 +62,10 @@ def hide_chunk_sizes(array):
 
 def test_fit_matches_memory_if_sample_holds_all_rows():
     rows, evidence = X[:SAMPLE_SIZE] * [1, 0.1, 0.1, 1, 1, 1], y[:SAMPLE_SIZE] % 2
-    expected = make_model().fit(rows, evidence=evidence)
-    model = make_model().fit(da.from_array(rows, (150, 4)), evidence=evidence)
+    expected = make_model(screen_evidence=False).fit(rows, evidence=evidence)
+    model = make_model(screen_evidence=False).fit(
+        da.from_array(rows, (150, 4)), evidence=evidence
+    )
     assert expected.evidence_weights_ == [1]
     assert model.evidence_report_ == expected.evidence_report_
     for name in ("labels_", "baseline_labels_", "hierarchy_labels_"):
