@@ -60,11 +60,13 @@ def hide_chunk_sizes(array):
     return array[da.ones(len(array), dtype=bool, chunks=array.chunks[:1])]
 
 
-def test_fit_matches_memory_if_sample_holds_all_rows():
-    rows, evidence = X[:SAMPLE_SIZE] * [1, 0.1, 0.1, 1, 1, 1], y[:SAMPLE_SIZE] % 2
-    expected = make_model(screen_evidence=False).fit(rows, evidence=evidence)
-    model = make_model(screen_evidence=False).fit(
-        da.from_array(rows, (150, 4)), evidence=evidence
+@pytest.mark.parametrize(("scale", "is_screened"), [(0.5, True), (0.1, False)])
+def test_fit_matches_memory_if_sample_holds_all_rows(scale, is_screened):
+    rows = X[:SAMPLE_SIZE] * [1, scale, scale, 1, 1, 1]
+    evidence = y[:SAMPLE_SIZE] % 2
+    expected, model = (
+        make_model(screen_evidence=is_screened).fit(data, evidence=evidence)
+        for data in (rows, da.from_array(rows, (150, 4)))
     )
     assert expected.evidence_weights_ == [1]
     assert model.evidence_report_ == expected.evidence_report_

@@ -88,7 +88,7 @@ def test_degenerate_geometry_gives_finite_confidence():
         np.column_stack([codes, np.arange(80) // 2]),
         np.arange(80.0)[:, None] + 100 * codes[:, None],
     ):
-        assert 0.25 < assess_codes(X, codes, 1).confidence <= 1
+        assert 0.5 <= assess_codes(X, codes, 1).confidence <= 1
 
 
 @pytest.mark.parametrize(

@@ -225,7 +225,7 @@ def _solve_directly(problem: Problem, allowed: np.ndarray) -> Solution:
         is_pilot=problem.is_pilot,
     )
     if problem.evidence is not None:
-        candidates.statistics.update(_measure_guidance(problem, candidates))
+        candidates.statistics.update(_measure_guidance(problem.evidence, candidates))
     if problem.kind_weights:
         priors = [problem.kind_weights.get(kind, 0) + MIN_KIND_PRIOR for kind in kinds]
         candidates = candidates._replace(offsets=candidates.offsets + np.log(priors))
@@ -244,12 +244,11 @@ def _solve_directly(problem: Problem, allowed: np.ndarray) -> Solution:
 
 
 def _measure_guidance(
-    problem: Problem, candidates: Candidates
+    evidence: np.ndarray, candidates: Candidates
 ) -> dict[str, np.ndarray]:
     """Return the statistics of `candidates` that a fit with evidence adds."""
     known = candidates.statistics
-    assert problem.evidence is not None
-    levels, evenness = _find_levels(problem.evidence), []
+    levels, evenness = _find_levels(evidence), []
     members = make_indicator_matrix(levels)
     for labels in candidates.labels:
         majorities = (make_indicator_matrix(labels).T @ members).argmax(axis=1)

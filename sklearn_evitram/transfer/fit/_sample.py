@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from scipy.special import entr
 
-from ..._utils.evidence import Source
+from ..._utils.evidence import Source, get_known_mask
 from ..encoding import EncoderState, Encoding, find_outliers
 from ..evidence import propagate_evidence
 from ..numerics import to_numpy
@@ -70,7 +70,7 @@ def compute_evidence_columns(
         values = propagate_evidence(graph.neighbors, graph.nodes, known, source, seed)
         if source["role"] != "label":
             # Estimates err in patches, which at full length would become clusters.
-            values *= np.cbrt(np.mean(known.sum(axis=1) > 0))
+            values *= np.cbrt(get_known_mask(known).mean())
         # A source with more categories than there are clusters must not split them.
         perplexity = np.exp(entr(values.sum(axis=0) / max(values.sum(), 1)).sum())
         columns.append(values * min(1, (n_clusters or perplexity) / perplexity) ** 2)
